@@ -1,0 +1,97 @@
+// Package connector says how rows enter and leave a pipeline. Each connector has a package below
+// this one.
+package connector
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/format"
+	"github.com/headwater/headwater/internal/option"
+)
+
+// Connector is one kind of outside system. Its functions read their options and do no I/O; they
+// report mistakes through the reader. One is nil if the connector does not work that way round.
+type Connector struct {
+	Name      string // The value of the 'connector' option.
+	NewSource func(Table, format.Columns) Source
+	NewSink   func(Table, batch.Schema) Sink
+}
+
+// Table is a table at one site, and the process around it.
+type Table struct {
+	Name    string
+	Site    string
+	Options *option.Reader
+	Zone    *time.Location
+	Formats []format.Format
+	Stdin   io.Reader
+	Stdout  io.Writer // Shared by all sinks. Each Write is kept whole.
+	// BlockBytes is about how much input makes one batch. Zero selects the connector's default.
+	BlockBytes int
+}
+
+// Source is one site's instance of a table.
+type Source interface {
+	// Live reports whether rows arrive as time passes, so that Read may wait for them.
+	Live() bool
+	// Open lists the splits, sorted by name. What the user must mend, such as a path that matches
+	// nothing or a header that lacks a column, is a *diag.Error.
+	Open() ([]Split, error)
+	// NewBlock returns a buffer that any of the source's splits can read into.
+	NewBlock() Block
+}
+
+// Split is one ordered part of a source. One goroutine at a time uses it.
+type Split interface {
+	// Name is unique in the source and the same after a restart.
+	Name() string
+	// Size is the total of Extent.Done at the split's end, or -1 if that is not known.
+	Size() int64
+	// Resume, called before the first Read, goes on from an Extent.Position of an earlier run.
+	Resume(position []byte) error
+	// Read puts the next records in a block. It returns as soon as the input goes quiet with at
+	// least one whole record read, or ctx ends. At the end it returns io.EOF and no records.
+	Read(ctx context.Context, into Block) (Extent, error)
+	Close() error
+}
+
+// Extent describes one Read.
+type Extent struct {
+	Position []byte    // Where the next Read starts. It begins with a format version.
+	Done     int64     // How much of Size has been read in all.
+	Arrived  time.Time // When the first of the records was there to be read.
+}
+
+// Block holds the records of one Read. Reading is serial and cheap; the work is left to Decode,
+// which runs on any core, beside other blocks of the same split.
+type Block interface {
+	// Decode returns the block's rows, which are valid until the next Read into it.
+	Decode() *format.Rows
+}
+
+// Sink writes a table at one site. One goroutine at a time uses it.
+type Sink interface {
+	// Open starts afresh if state is nil. Otherwise state came from Checkpoint, and the sink takes
+	// back what it wrote after that, if it can.
+	Open(state []byte) error
+	// Write may buffer, up to a limit of its own.
+	Write(*batch.Batch) error
+	// Flush makes all that was written visible to readers.
+	Flush() error
+	// Checkpoint makes all that was written durable, and returns the state for Open. The state is
+	// not nil, and begins with a format version unless it is empty.
+	Checkpoint() ([]byte, error)
+	// Close flushes, and releases what the sink holds.
+	Close() error
+}
+
+// Files is a source or sink that uses local files. The runtime refuses a pipeline in which two
+// sinks would write one file, or a sink would overwrite a source.
+type Files interface {
+	// Paths lists the files. A source knows them once it is open, and a sink from the start.
+	// "-" is standard input.
+	Paths() []string
+}

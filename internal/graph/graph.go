@@ -1,0 +1,130 @@
+// Package graph is a pipeline as its user means it: operators on whole streams, with no sites yet.
+package graph
+
+import (
+	"time"
+
+	"github.com/headwater/headwater/internal/aggregate"
+	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/expr"
+	"github.com/headwater/headwater/internal/option"
+	"github.com/headwater/headwater/internal/progress"
+)
+
+// Graph is a whole pipeline.
+type Graph struct {
+	// Nodes has every input before its readers, in an order that depends on the pipeline alone.
+	// A table has at most one Scan and one Sink.
+	Nodes    []*Node
+	Tables   []*Table // All that were declared, used or not.
+	Settings Settings
+	Warnings []*diag.Error
+}
+
+// Settings are what SET can change. They hold for the whole pipeline.
+type Settings struct {
+	Zone          *time.Location // 'table.local-time-zone'
+	MaxStateBytes int64          // 'state.max-memory', for each task.
+}
+
+// DefaultMaxStateBytes is the state that a task may hold unless SET says otherwise.
+const DefaultMaxStateBytes = 1 << 30
+
+// Scope says over which sites a query is evaluated.
+type Scope string
+
+// The scopes.
+const (
+	Local  Scope = "local"
+	Global Scope = "global"
+)
+
+// Table is a type of stream, as CREATE TABLE declares it.
+type Table struct {
+	Name    string
+	Pos     diag.Pos
+	Columns batch.Schema // Those that are stored; computed columns are not among them.
+	NotNull []bool       // For each of Columns.
+	Options option.List
+}
+
+// Node is one operator and the stream that it makes.
+type Node struct {
+	ID     int // Its index in Graph.Nodes.
+	Op     Op
+	Inputs []*Node
+	Schema batch.Schema
+	Pos    diag.Pos
+}
+
+// Op is a pointer to one of the operator types below.
+type Op interface{ op() }
+
+// Scan reads every instance of a table. Its output is the Read columns, then the Computed ones.
+type Scan struct {
+	Table    *Table
+	Read     []int        // Ascending indexes in Table.Columns: those that are used, or NOT NULL.
+	Computed []*expr.Expr // Over the Read columns alone.
+	Time     int          // The output column that is event time, or -1.
+	Delay    int64        // How far the watermark trails event time, in microseconds.
+}
+
+// Filter keeps the rows for which Condition is true.
+type Filter struct{ Condition *expr.Expr }
+
+// Project computes one column from each expression.
+type Project struct{ Exprs []*expr.Expr }
+
+// Union passes on the rows of all of its inputs, whose columns have the same kinds.
+type Union struct{}
+
+// WindowColumns are the columns that say which window a row is in.
+var WindowColumns = batch.Schema{
+	{Name: "window_start", Type: batch.Of(batch.Timestamp)},
+	{Name: "window_end", Type: batch.Of(batch.Timestamp)},
+	{Name: "window_time", Type: batch.Of(batch.Timestamp)},
+}
+
+// Window repeats each row for every window that holds it, with WindowColumns after its own.
+// An Aggregate needs none before it unless a filter, key or argument reads those columns.
+type Window struct {
+	Windows progress.Windows
+	Time    int // The input column that is event time.
+}
+
+// Aggregate groups rows by window and key. Its output is WindowColumns, the keys, then the calls.
+type Aggregate struct {
+	Windows progress.Windows
+	Time    int // The input column that is event time. It decides a row's pane, and so its lateness.
+	// End is -1 if each row counts towards every window that holds it. If a Window has already
+	// repeated the rows, End is the input column with the end of the one window that each is for.
+	End   int
+	Keys  []int // Input columns.
+	Calls []Call
+}
+
+// Call is one aggregate function over input columns.
+type Call struct {
+	Function aggregate.Function
+	Args     []int
+	Text     string // As in "COUNT(DISTINCT wd)", for plans, messages and fingerprints.
+}
+
+// LocalView evaluates its input apart at each site, and is the union of the results.
+type LocalView struct{ Name string }
+
+// Sink writes the rows of all of its inputs, which have the sink's Schema.
+type Sink struct {
+	Table *Table // Nil for a bare SELECT, which writes to standard output.
+	Scope Scope
+}
+
+func (*Scan) op()      {}
+func (*Filter) op()    {}
+func (*Project) op()   {}
+func (*Union) op()     {}
+func (*Window) op()    {}
+func (*Aggregate) op() {}
+func (*LocalView) op() {}
+func (*Sink) op()      {}

@@ -1,0 +1,220 @@
+// Package option reads the 'key' = 'value' pairs of WITH, SET and a topology's source instances.
+package option
+
+import (
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/headwater/headwater/internal/diag"
+)
+
+// Option is one pair as the user wrote it, with its variables not yet expanded.
+type Option struct {
+	Key, Value       string
+	KeyPos, ValuePos diag.Pos
+}
+
+// List is some options. Of two with one key, the later wins.
+type List []Option
+
+// Find returns the option that sets key.
+func (l List) Find(key string) (Option, bool) {
+	for _, o := range slices.Backward(l) {
+		if o.Key == key {
+			return o, true
+		}
+	}
+	return Option{}, false
+}
+
+// Variables looks up what ${name} stands for.
+type Variables func(name string) (value string, ok bool)
+
+// Reader hands out options by type. It remembers the keys that were asked for and the first
+// mistake, so its user reads all that it knows and then calls Err once.
+type Reader struct {
+	list    List
+	owner   diag.Pos
+	vars    Variables
+	known   []string
+	err     *diag.Error
+	missing *diag.Error
+}
+
+// NewReader reads list. A missing option is reported at owner. With nil vars the reader only
+// checks: a value that holds a variable belongs to another node, and passes unexpanded.
+func NewReader(list List, owner diag.Pos, vars Variables) *Reader {
+	return &Reader{list: list, owner: owner, vars: vars}
+}
+
+// Has reports whether key is set, and makes it a known key.
+func (r *Reader) Has(key string) bool {
+	if !slices.Contains(r.known, key) {
+		r.known = append(r.known, key)
+	}
+	_, ok := r.list.Find(key)
+	return ok
+}
+
+// Pos returns the position of key's value, or the owner's if key is not set.
+func (r *Reader) Pos(key string) diag.Pos {
+	if o, ok := r.list.Find(key); ok {
+		return o.ValuePos
+	}
+	return r.owner
+}
+
+// Fail records that key's value is wrong. problem completes "option 'key' ...".
+func (r *Reader) Fail(key, problem, hint string) {
+	if r.err == nil {
+		r.err = &diag.Error{Pos: r.Pos(key), Msg: "option '" + key + "' " + problem, Hint: hint}
+	}
+}
+
+// Require records a mistake unless key is set. example is a value to show in the hint.
+func (r *Reader) Require(key, example string) {
+	if !r.Has(key) && r.missing == nil {
+		r.missing = diag.Errorf(r.owner, "option '%s' is missing", key).WithHint("add '%s' = '%s'", key, example)
+	}
+}
+
+// Mistake returns the first wrong or missing value so far, for a caller that cannot read on.
+// A missing key is blamed on a misspelling of it, if there is one.
+func (r *Reader) Mistake() error {
+	if r.err != nil {
+		return r.err
+	}
+	if r.missing == nil {
+		return nil
+	}
+	for _, o := range r.list {
+		if near, ok := diag.Nearest(o.Key, r.known); ok && !slices.Contains(r.known, o.Key) && !r.Has(near) {
+			return r.unknown(o)
+		}
+	}
+	return r.missing
+}
+
+// Err returns the first mistake, counting as one any option that nobody asked for.
+func (r *Reader) Err() error {
+	if err := r.Mistake(); err != nil {
+		return err
+	}
+	for _, o := range r.list {
+		if !slices.Contains(r.known, o.Key) {
+			return r.unknown(o)
+		}
+	}
+	return nil
+}
+
+func (r *Reader) unknown(o Option) error {
+	return diag.Errorf(o.KeyPos, "unknown option '%s'", o.Key).WithHint("%s", diag.Suggest(o.Key, "options here", r.known))
+}
+
+// lookup returns key's expanded value, and whether there is one to parse.
+func (r *Reader) lookup(key string) (string, bool) {
+	if !r.Has(key) {
+		return "", false
+	}
+	o, _ := r.list.Find(key)
+	if r.vars == nil {
+		return o.Value, !strings.Contains(o.Value, "${")
+	}
+	value, err := expand(o.Value, r.vars)
+	if err != nil {
+		r.Fail(key, err.Msg, err.Hint)
+		return o.Value, false
+	}
+	return value, true
+}
+
+// String returns key's value, or fallback if it is not set.
+func (r *Reader) String(key, fallback string) string {
+	if !r.Has(key) {
+		return fallback
+	}
+	value, _ := r.lookup(key)
+	return value
+}
+
+// Path returns key's value as a path, or "" if it is not set. A relative path starts at the file
+// that holds the option. "-" stays as it is.
+func (r *Reader) Path(key string) string {
+	dir, path := r.PathParts(key)
+	if dir == "" {
+		return path
+	}
+	return filepath.Join(dir, path)
+}
+
+// PathParts is Path before the join, for a caller that reads path as a pattern and dir as text.
+// dir is "" if path needs none.
+func (r *Reader) PathParts(key string) (dir, path string) {
+	path = r.String(key, "")
+	source := r.Pos(key).Source
+	if path == "" || path == "-" || filepath.IsAbs(path) || source == nil {
+		return "", path
+	}
+	return filepath.Dir(source.Name), path
+}
+
+// Choice returns key's value, which must be one of choices in any letter case, or else fallback.
+func (r *Reader) Choice(key, fallback string, choices ...string) string {
+	value, ok := r.lookup(key)
+	if !ok {
+		return fallback
+	}
+	for _, choice := range choices {
+		if strings.EqualFold(choice, value) {
+			return choice
+		}
+	}
+	r.Fail(key, "cannot be "+strconv.Quote(value), diag.Suggest(value, "choices", choices))
+	return fallback
+}
+
+// Bool returns key's value, 'true' or 'false'.
+func (r *Reader) Bool(key string, fallback bool) bool {
+	return r.Choice(key, strconv.FormatBool(fallback), "true", "false") == "true"
+}
+
+// Int returns key's value, a whole number from least to greatest.
+func (r *Reader) Int(key string, fallback, least, greatest int64) int64 {
+	want := "a whole number from " + strconv.FormatInt(least, 10) + " to " + strconv.FormatInt(greatest, 10)
+	return parsed(r, key, fallback, want, func(text string) (int64, bool) {
+		n, err := strconv.ParseInt(text, 10, 64)
+		return n, err == nil && n >= least && n <= greatest
+	})
+}
+
+// Float returns key's value, a finite number.
+func (r *Reader) Float(key string, fallback float64) float64 {
+	return parsed(r, key, fallback, "a number, such as '2.5'", parseFinite)
+}
+
+// Duration returns key's value, a length of time.
+func (r *Reader) Duration(key string, fallback time.Duration) time.Duration {
+	return parsed(r, key, fallback, "a length of time, such as '500 ms', '30 s' or '1 h'", ParseDuration)
+}
+
+// Size returns key's value, a number of bytes.
+func (r *Reader) Size(key string, fallback int64) int64 {
+	return parsed(r, key, fallback, "a size, such as '64 kb', '128 mb' or '2 gb'", ParseSize)
+}
+
+func parsed[T any](r *Reader, key string, fallback T, want string, parse func(string) (T, bool)) T {
+	text, ok := r.lookup(key)
+	if !ok {
+		return fallback
+	}
+	value, ok := parse(strings.TrimSpace(text))
+	if !ok {
+		r.Fail(key, "cannot be "+strconv.Quote(text), "give "+want)
+		return fallback
+	}
+	return value
+}

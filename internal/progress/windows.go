@@ -1,0 +1,135 @@
+package progress
+
+import (
+	"fmt"
+	"time"
+)
+
+// Lengths of time, in microseconds.
+const (
+	Millisecond int64 = 1000
+	Second            = 1000 * Millisecond
+	Day               = 86400 * Second
+)
+
+const (
+	// MaxPanesPerWindow bounds the merges that closing one window costs.
+	MaxPanesPerWindow = 10_000
+	// MaxSpan bounds a window's size, slide and offset and a watermark's delay, so that no sum of
+	// them and a timestamp overflows.
+	MaxSpan = 36_525 * Day
+)
+
+// Windows is a series of windows of one size, one starting every Slide. They tumble if the two are
+// equal. Windows are assembled from panes, which do not overlap (Li, Maier, Tufte, Papadimos and
+// Tucker, "No Pane, No Gain", SIGMOD Record 2005).
+type Windows struct {
+	Size, Slide int64 // Microseconds: whole milliseconds, above zero.
+	Offset      int64 // Shifts every window from the Unix epoch.
+	// Zone, if not nil, is the clock that panes of whole days follow: they start at its midnight.
+	Zone *time.Location
+}
+
+// Pane returns the length of a pane.
+func (w Windows) Pane() int64 {
+	a, b := w.Size, w.Slide
+	for b != 0 {
+		a, b = b, a%b
+	}
+	return a
+}
+
+// PaneOf returns the bounds of the pane that holds t.
+func (w Windows) PaneOf(t Time) (start, end Time) { return w.step(t, w.Pane(), w.Offset) }
+
+// NextEnd returns the first end of a window that is after t.
+func (w Windows) NextEnd(t Time) Time {
+	_, end := w.step(t, w.Slide, w.Offset+w.Size)
+	return end
+}
+
+// StartOf returns the start of the window that ends at end.
+func (w Windows) StartOf(end Time) Time {
+	if !w.civil() {
+		return end - w.Size
+	}
+	// The clock may have jumped past end's midnight, so take the boundary and not the reading.
+	return w.instant(floor(w.wall(end), w.Pane(), w.Offset) - w.Size)
+}
+
+// RowTime returns the event time of a window's result: its last millisecond, as in Flink.
+func RowTime(end Time) Time { return end - Millisecond }
+
+// String describes the windows for plans and fingerprints.
+func (w Windows) String() string {
+	text := "tumble " + Span(w.Size)
+	if w.Size != w.Slide {
+		text = "hop " + Span(w.Size) + " every " + Span(w.Slide)
+	}
+	if w.Offset != 0 {
+		text += " offset " + Span(w.Offset)
+	}
+	if w.civil() {
+		text += " in " + w.Zone.String()
+	}
+	return text
+}
+
+// Span writes a length of time in the largest unit that divides it.
+func Span(micros int64) string {
+	if micros == 0 {
+		return "0 s"
+	}
+	for _, unit := range []struct {
+		size int64
+		name string
+	}{{Day, "d"}, {3600 * Second, "h"}, {60 * Second, "min"}, {Second, "s"}, {Millisecond, "ms"}} {
+		if micros%unit.size == 0 {
+			return fmt.Sprintf("%d %s", micros/unit.size, unit.name)
+		}
+	}
+	return fmt.Sprintf("%d µs", micros)
+}
+
+func (w Windows) civil() bool { return w.Zone != nil && w.Zone != time.UTC && w.Pane()%Day == 0 }
+
+// step returns the two boundaries around t, of those that lie every length from phase.
+func (w Windows) step(t Time, length, phase int64) (start, end Time) {
+	if !w.civil() {
+		start = floor(t, length, phase)
+		return start, start + length
+	}
+	wall := floor(w.wall(t), length, phase)
+	if w.instant(wall+length) <= t { // The clock was set back over the boundary.
+		wall += length
+	}
+	return w.instant(wall), w.instant(wall + length)
+}
+
+func floor(t, length, phase int64) int64 {
+	rest := (t - phase) % length
+	if rest < 0 {
+		rest += length
+	}
+	return t - rest
+}
+
+// wall returns what the zone's clock reads at t, as if that were a time in UTC.
+func (w Windows) wall(t Time) int64 {
+	_, seconds := time.UnixMicro(t).In(w.Zone).Zone()
+	return t + int64(seconds)*Second
+}
+
+// instant returns the first time at which the zone's clock reads wall or later.
+func (w Windows) instant(wall int64) Time {
+	at := time.UnixMicro(wall - Day).In(w.Zone)
+	for {
+		_, seconds := at.Zone()
+		t := max(wall-int64(seconds)*Second, at.UnixMicro())
+		_, change := at.ZoneBounds()
+		if !change.After(at) || t < change.UnixMicro() {
+			return t
+		}
+		at = change
+	}
+}
