@@ -1,0 +1,93 @@
+package scalar
+
+import (
+	"bytes"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/headwater/headwater/internal/batch"
+)
+
+// AppendValue appends v as plain text, and a NULL as NULL.
+func AppendValue(dst []byte, v batch.Value, zone *time.Location) []byte {
+	switch kind := v.Type.Kind; {
+	case v.Null || kind == batch.Null:
+		return append(dst, "NULL"...)
+	case kind == batch.String:
+		return append(dst, v.Text...)
+	case kind == batch.Double:
+		return AppendFloat(dst, v.Float)
+	case kind == batch.Bool:
+		return strconv.AppendBool(dst, v.Int != 0)
+	case kind == batch.Timestamp:
+		return AppendTime(dst, v.Int, zone)
+	case kind == batch.Interval:
+		return AppendInterval(dst, v.Int)
+	default:
+		return strconv.AppendInt(dst, v.Int, 10)
+	}
+}
+
+// AppendFloat appends the shortest text that reads back as f. A whole number keeps its ".0", and
+// only sizes below 1e-6 or from 1e21 take an exponent. The rest are NaN, Infinity and -Infinity.
+func AppendFloat(dst []byte, f float64) []byte {
+	switch size := math.Abs(f); {
+	case math.IsNaN(f):
+		return append(dst, "NaN"...)
+	case math.IsInf(f, 1):
+		return append(dst, "Infinity"...)
+	case math.IsInf(f, -1):
+		return append(dst, "-Infinity"...)
+	case size >= 1e21 || size < 1e-6 && size != 0:
+		return strconv.AppendFloat(dst, f, 'e', -1, 64)
+	case size == math.Trunc(size):
+		return append(strconv.AppendFloat(dst, f, 'f', -1, 64), ".0"...)
+	default:
+		return strconv.AppendFloat(dst, f, 'f', -1, 64)
+	}
+}
+
+// AppendTime appends an instant in RFC 3339, with no trailing zeros in its fraction. It uses UTC
+// if zone is nil, or if RFC 3339 cannot write the local time: for an offset that is not whole
+// minutes, as before standard time, or a year outside 0001 to 9999.
+func AppendTime(dst []byte, micros int64, zone *time.Location) []byte {
+	t := time.UnixMicro(micros).UTC()
+	if zone != nil && zone != time.UTC {
+		local := t.In(zone)
+		_, offset := local.Zone()
+		wall := micros + int64(offset)*microsPerSecond
+		if offset%60 == 0 && wall >= batch.MinTimestamp && wall <= batch.MaxTimestamp {
+			t = local
+		}
+	}
+	return t.AppendFormat(dst, time.RFC3339Nano)
+}
+
+// AppendInterval appends a length of time in ISO 8601, as PT1M30S or -PT36H. It writes no days,
+// as a calendar's day is not always 24 hours.
+func AppendInterval(dst []byte, micros int64) []byte {
+	size := uint64(micros)
+	if micros < 0 {
+		dst, size = append(dst, '-'), -size
+	}
+	dst = append(dst, "PT"...)
+	seconds, fraction := size/microsPerSecond, size%microsPerSecond
+	if hours := seconds / 3600; hours > 0 {
+		dst = append(strconv.AppendUint(dst, hours, 10), 'H')
+	}
+	if minutes := seconds / 60 % 60; minutes > 0 {
+		dst = append(strconv.AppendUint(dst, minutes, 10), 'M')
+	}
+	if size > 0 && seconds%60 == 0 && fraction == 0 {
+		return dst
+	}
+	dst = strconv.AppendUint(dst, seconds%60, 10)
+	if fraction > 0 {
+		point := len(dst)
+		dst = strconv.AppendUint(dst, microsPerSecond+fraction, 10) // The leading 1 pads with zeros.
+		dst[point] = '.'
+		dst = bytes.TrimRight(dst, "0")
+	}
+	return append(dst, 'S')
+}
