@@ -1,0 +1,251 @@
+package topology
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/option"
+)
+
+const (
+	sitesHint   = "list the sites, as in sites: [{name: core, tier: hub}, {name: lyon, tier: spoke}]"
+	sourcesHint = "name each table and the options that it has here, as in sources: {readings: {path: lyon.csv}}"
+	linksHint   = "write links as in links: [{between: [lyon, core], latency: 45ms}]"
+	eventsHint  = "write events as in events: [{at: 2s, cut: lyon, for: 5s}]"
+	shapeHint   = "write it as in cross-region: {latency: 30ms, bandwidth: 50Mbit, cost: 0.18}"
+)
+
+// Parse reads a topology file. Every error is a *diag.Error.
+func Parse(src *diag.Source) (*Topology, error) {
+	root, err := decode(src)
+	if err != nil {
+		return nil, err
+	}
+	// Keys that start with x- give anchors a place to stand.
+	root.entries = slices.DeleteFunc(slices.Clone(root.entries), func(e entry) bool { return strings.HasPrefix(e.key.text, "x-") })
+	fields, err := record{"the topology", sitesHint, []string{"sites"}, []string{"links", "defaults", "events"}}.read(root)
+	if err != nil {
+		return nil, err
+	}
+	r := reader{Topology: &Topology{Pos: fields["sites"].pos, links: map[pair]Link{}}, regions: map[string]string{}}
+	if err := r.readSites(fields["sites"]); err != nil {
+		return nil, err
+	}
+	if err := r.readDefaults(fields["defaults"]); err != nil {
+		return nil, err
+	}
+	if err := r.readLinks(fields["links"]); err != nil {
+		return nil, err
+	}
+	if err := r.readEvents(fields["events"]); err != nil {
+		return nil, err
+	}
+	return r.Topology, nil
+}
+
+// reader fills a Topology.
+type reader struct {
+	*Topology
+	regions map[string]string // By site.
+}
+
+func (r reader) readSites(n *node) error {
+	items, err := n.asList("sites", sitesHint)
+	if err != nil {
+		return err
+	}
+	if len(items) == 0 {
+		return diag.Errorf(n.pos, "the topology has no sites").WithHint(sitesHint)
+	}
+	const caseHint = "some file systems take the two for one name"
+	sites, regions := map[string]Site{}, map[string]string{}
+	for _, item := range items {
+		site, err := readSite(item)
+		if err != nil {
+			return err
+		}
+		if first, taken := sites[fold(site.Name)]; taken && first.Name == site.Name {
+			return diag.Errorf(site.Pos, "site %q is listed twice", site.Name).WithHint("it is first at %s; rename or remove one", first.Pos)
+		} else if taken {
+			return diag.Errorf(site.Pos, "sites %q and %q differ only in letter case", first.Name, site.Name).WithHint("rename one: " + caseHint)
+		}
+		if first, taken := regions[fold(site.Region)]; taken && first != site.Region {
+			return diag.Errorf(site.Pos, "regions %q and %q differ only in letter case", first, site.Region).WithHint("spell them alike or rename one: " + caseHint)
+		}
+		sites[fold(site.Name)], regions[fold(site.Region)] = site, site.Region
+		r.regions[site.Name] = site.Region
+		r.Sites = append(r.Sites, site)
+	}
+	return nil
+}
+
+func fold(name string) string { return strings.ToLower(strings.ToUpper(name)) }
+
+func readSite(n *node) (site Site, err error) {
+	const hint = "write a site as in {name: lyon, tier: spoke, region: eu}"
+	fields, err := record{"a site", hint, []string{"name", "tier"}, []string{"region", "sources"}}.read(n)
+	if err != nil {
+		return site, err
+	}
+	if site.Name, err = readName(fields["name"], "the site name"); err != nil {
+		return site, err
+	}
+	site.Pos, site.Region = fields["name"].pos, site.Name
+	tier, err := fields["tier"].asText("tier", hint)
+	if err != nil {
+		return site, err
+	}
+	if site.Tier = Tier(tier); site.Tier != Hub && site.Tier != Spoke {
+		return site, diag.Errorf(fields["tier"].pos, "unknown tier %q", tier).WithHint("%s", diag.Suggest(tier, "tiers", []string{string(Hub), string(Spoke)}))
+	}
+	if region := fields["region"]; region != nil {
+		if site.Region, err = readName(region, "the region name"); err != nil {
+			return site, err
+		}
+	}
+	site.Sources, err = readSources(fields["sources"])
+	return site, err
+}
+
+func readSources(n *node) ([]Instance, error) {
+	tables, err := n.asMapping("sources", sourcesHint)
+	if err != nil {
+		return nil, err
+	}
+	var instances []Instance
+	for _, table := range tables {
+		options, err := table.value.asMapping("a source", sourcesHint)
+		if err != nil {
+			return nil, err
+		}
+		instance := Instance{Table: table.key.text, Pos: table.key.pos}
+		for _, o := range options {
+			value, err := o.value.asText("an option", "give it a value, in quotes if that is empty or holds a bracket")
+			if err != nil {
+				return nil, err
+			}
+			instance.Options = append(instance.Options, option.Option{Key: o.key.text, Value: value, KeyPos: o.key.pos, ValuePos: o.value.pos})
+		}
+		instances = append(instances, instance)
+	}
+	return instances, nil
+}
+
+func (r reader) readDefaults(n *node) error {
+	fields, err := record{"defaults", shapeHint, nil, []string{"in-region", "cross-region"}}.read(n)
+	if err != nil {
+		return err
+	}
+	read := func(key string, link Link) (*Link, error) {
+		fields, err := record{key, shapeHint, nil, linkKeys()}.read(fields[key])
+		if err != nil {
+			return nil, err
+		}
+		return &link, link.override(fields)
+	}
+	if r.inRegion, err = read("in-region", r.defaultLink(true)); err != nil {
+		return err
+	}
+	r.crossRegion, err = read("cross-region", r.defaultLink(false))
+	return err
+}
+
+func linkKeys() []string { return []string{"latency", "bandwidth", "cost"} }
+
+// override sets those of l's fields that are given.
+func (l *Link) override(fields map[string]*node) (err error) {
+	if n := fields["latency"]; n != nil {
+		l.Latency, err = readValue(n, "latency", "give the one-way delay with its unit, such as 45ms, up to 10s", durationWithin(0, maxLatency))
+	}
+	if n := fields["bandwidth"]; n != nil && err == nil {
+		l.BitsPerSecond, err = readValue(n, "bandwidth", "give bits a second, such as 64kbit, 2Mbit or 1Gbit (1kbit at least), or unlimited", parseBandwidth)
+	}
+	if n := fields["cost"]; n != nil && err == nil {
+		l.CostPerGB, err = readValue(n, "cost", "give the price of a GB as a plain number, such as 0.09", parseCost)
+	}
+	return err
+}
+
+func (r reader) readLinks(n *node) error {
+	items, err := n.asList("links", linksHint)
+	if err != nil {
+		return err
+	}
+	listed := map[pair]diag.Pos{}
+	for _, item := range items {
+		fields, err := record{"a link", linksHint, []string{"between"}, linkKeys()}.read(item)
+		if err != nil {
+			return err
+		}
+		between := fields["between"]
+		ends, err := r.readEnds(between)
+		if err != nil {
+			return err
+		}
+		if first, repeated := listed[ends]; repeated {
+			return diag.Errorf(between.pos, "the link between %q and %q is listed twice", ends[0], ends[1]).
+				WithHint("it is first at %s; one entry covers both directions", first)
+		}
+		link := r.defaultLink(r.regions[ends[0]] == r.regions[ends[1]])
+		if err := link.override(fields); err != nil {
+			return err
+		}
+		listed[ends], r.links[ends] = between.pos, link
+	}
+	return nil
+}
+
+func (r reader) readEnds(n *node) (ends pair, err error) {
+	items, err := n.asList("between", linksHint)
+	if err != nil {
+		return ends, err
+	}
+	if len(items) != len(ends) {
+		return ends, diag.Errorf(n.pos, "between must name two sites, but names %d", len(items)).WithHint(linksHint)
+	}
+	for i, item := range items {
+		if ends[i], err = r.knownSite(item, "an end of a link", linksHint); err != nil {
+			return ends, err
+		}
+	}
+	if ends[0] == ends[1] {
+		return ends, diag.Errorf(items[1].pos, "this links site %q to itself", ends[0]).WithHint("name two different sites")
+	}
+	return pairOf(ends[0], ends[1]), nil
+}
+
+func (r reader) knownSite(n *node, what, hint string) (string, error) {
+	name, err := n.asText(what, hint)
+	if _, known := r.regions[name]; err == nil && !known {
+		err = diag.Errorf(n.pos, "unknown site %q", name).WithHint("%s", diag.Suggest(name, "sites", sortedKeys(r.regions)))
+	}
+	return name, err
+}
+
+func (r reader) readEvents(n *node) error {
+	items, err := n.asList("events", eventsHint)
+	if err != nil {
+		return err
+	}
+	for _, item := range items {
+		fields, err := record{"an event", eventsHint, []string{"at", "cut", "for"}, nil}.read(item)
+		if err != nil {
+			return err
+		}
+		var e Event
+		if e.At, err = readValue(fields["at"], "at", "give the time into the run with its unit, such as 2s, up to a year", durationWithin(0, maxEventTime)); err != nil {
+			return err
+		}
+		if e.Cut, err = r.knownSite(fields["cut"], "cut", eventsHint); err != nil {
+			return err
+		}
+		const forHint = "give how long the cut lasts, such as 5s, up to a year: a run cannot end until it heals"
+		if e.For, err = readValue(fields["for"], "for", forHint, durationWithin(time.Nanosecond, maxEventTime)); err != nil {
+			return err
+		}
+		r.Events = append(r.Events, e)
+	}
+	return nil
+}

@@ -1,0 +1,84 @@
+package topology
+
+import (
+	"math"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/option"
+)
+
+const (
+	maxNameBytes     = 64
+	maxLatency       = 10 * time.Second
+	maxEventTime     = 365 * 24 * time.Hour
+	minBitsPerSecond = 1e3
+	maxBitsPerSecond = 1e15
+	maxCostPerGB     = 1e12
+)
+
+// readValue parses the single value of key.
+func readValue[T any](n *node, key, hint string, parse func(string) (T, bool)) (T, error) {
+	text, err := n.asText(key, hint)
+	value, ok := parse(strings.TrimSpace(text))
+	if err == nil && !ok {
+		err = diag.Errorf(n.pos, "%s cannot be %q", key, text).WithHint("%s", hint)
+	}
+	return value, err
+}
+
+// readName returns the name of a site or region. Such names become parts of paths.
+func readName(n *node, what string) (string, error) {
+	const hint = "use letters, digits, '-', '_' and '.', and do not start with '.'"
+	name, err := n.asText(what, hint)
+	switch {
+	case err != nil:
+		return "", err
+	case name == "":
+		return "", diag.Errorf(n.pos, "%s is empty", what).WithHint(hint)
+	case len(name) > maxNameBytes:
+		return "", diag.Errorf(n.pos, "%s is longer than the limit of %d bytes", what, maxNameBytes).WithHint("shorten it")
+	}
+	for i, r := range name {
+		// Many scripts write their vowels as marks on a letter.
+		if !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-' && r != '_' && (i == 0 || r != '.' && !unicode.IsMark(r)) {
+			return "", diag.Errorf(n.pos, "%s %q cannot have %q there", what, name, r).WithHint(hint)
+		}
+	}
+	return name, nil
+}
+
+func durationWithin(least, greatest time.Duration) func(string) (time.Duration, bool) {
+	return func(text string) (time.Duration, bool) {
+		d, ok := option.ParseDuration(text)
+		return d, ok && d >= least && d <= greatest
+	}
+}
+
+// parseBandwidth takes bits only: "MB" and "Mb" are too easily taken for each other.
+func parseBandwidth(text string) (int64, bool) {
+	if text == "unlimited" {
+		return 0, true
+	}
+	unit := strings.TrimLeft(text, "0123456789.")
+	number, err := strconv.ParseFloat(text[:len(text)-len(unit)], 64)
+	if err != nil || strings.HasSuffix(unit, "Bps") {
+		return 0, false
+	}
+	unit = strings.ToLower(strings.TrimSpace(unit))
+	for power, prefix := range []string{"", "k", "m", "g", "t"} {
+		if unit == prefix+"bit" || unit == prefix+"bit/s" || unit == prefix+"bps" {
+			bits := math.Round(number * math.Pow10(3*power))
+			return int64(bits), bits >= minBitsPerSecond && bits <= maxBitsPerSecond
+		}
+	}
+	return 0, false
+}
+
+func parseCost(text string) (float64, bool) {
+	cost, err := strconv.ParseFloat(text, 64)
+	return math.Abs(cost), err == nil && cost >= 0 && cost <= maxCostPerGB
+}

@@ -1,0 +1,282 @@
+package topology
+
+import (
+	"errors"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
+	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
+
+	"github.com/headwater/headwater/internal/diag"
+)
+
+const (
+	maxFileBytes = 1 << 20 // Room for about 10,000 sites.
+	maxDepth     = 32      // A topology needs five levels.
+	maxKeyBytes  = 256     // The YAML parser copies a key once for each value under it.
+	maxValues    = 500_000 // With every alias written out.
+
+	byteOrderMark = "\uFEFF"
+	yamlHint      = "check the indentation and brackets, and quote any value that holds one of : # , { } [ ] * &"
+)
+
+// decode returns the one YAML document in src, with its aliases and merge keys resolved.
+func decode(src *diag.Source) (root *node, err error) {
+	d := decoder{cursor: newCursor(src), anchors: map[string]*node{}}
+	if len(src.Text) > maxFileBytes {
+		return nil, diag.Errorf(d.at(nil), "the topology file is larger than the limit of %d MiB", maxFileBytes>>20).
+			WithHint("put what sites or links have in common in defaults or anchors")
+	}
+	for offset, r := range src.Text {
+		if r == 0 || r == utf8.RuneError && !strings.HasPrefix(src.Text[offset:], "\uFFFD") {
+			return nil, diag.Errorf(diag.Pos{Source: src, Offset: offset}, "the topology file is not UTF-8 text").
+				WithHint("save it as UTF-8")
+		}
+	}
+	file, err := d.parse(strings.TrimPrefix(src.Text, byteOrderMark))
+	if err != nil {
+		return nil, err
+	}
+	for _, doc := range file.Docs {
+		if doc.Body == nil || doc.Body.Type() == ast.DirectiveType {
+			continue
+		}
+		if root != nil {
+			return nil, diag.Errorf(d.at(doc.Start), "the topology file holds a second document").WithHint("remove the --- and join the two")
+		}
+		if root, err = d.convert(doc.Body); err != nil {
+			return nil, err
+		}
+	}
+	if root == nil || root.isNull() {
+		return nil, diag.Errorf(diag.Pos{Source: src}, "the topology file is empty").WithHint("%s", sitesHint)
+	}
+	return root, nil
+}
+
+type decoder struct {
+	*cursor
+	anchors map[string]*node
+}
+
+func (d *decoder) parse(text string) (file *ast.File, err error) {
+	defer func() {
+		if recover() != nil { // The library indexes past its tokens on some malformed input.
+			err = diag.Errorf(diag.Pos{Source: d.src}, "the topology file is not valid YAML").WithHint(yamlHint)
+		}
+	}()
+	tokens := lexer.Tokenize(strings.ReplaceAll(text, "\r\n", "\n"))
+	if err := d.checkLimits(tokens); err != nil {
+		return nil, err
+	}
+	file, err = parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
+	if syntax, ok := errors.AsType[yaml.Error](err); ok {
+		return nil, diag.Errorf(d.at(syntax.GetToken()), "not valid YAML: %s", diag.Printable(syntax.GetMessage())).WithHint(yamlHint)
+	} else if err != nil {
+		return nil, diag.Errorf(diag.Pos{Source: d.src}, "not valid YAML: %s", diag.Printable(err.Error())).WithHint(yamlHint)
+	}
+	return file, nil
+}
+
+// checkLimits runs before the parser, whose time and memory grow with the square of the depth.
+func (d *decoder) checkLimits(tokens token.Tokens) error {
+	var indents []int // The columns of the open block collections.
+	brackets, prefixes := 0, 0
+	for _, tk := range tokens {
+		column := 0
+		switch tk.Type {
+		case token.SequenceStartType, token.MappingStartType:
+			brackets++
+		case token.SequenceEndType, token.MappingEndType:
+			brackets = max(brackets-1, 0)
+		case token.SequenceEntryType, token.MappingKeyType:
+			column = tk.Position.Column
+		case token.MappingValueType:
+			if tk.Prev == nil {
+				break
+			}
+			if len(tk.Prev.Value) > maxKeyBytes {
+				return diag.Errorf(d.at(tk.Prev), "this key is longer than the limit of %d bytes", maxKeyBytes).WithHint(yamlHint)
+			}
+			if brackets == 0 {
+				column = tk.Prev.Position.Column
+			}
+		}
+		if column > 0 {
+			for len(indents) > 0 && indents[len(indents)-1] >= column {
+				indents = indents[:len(indents)-1]
+			}
+			indents = append(indents, column)
+		}
+		if tk.Type == token.TagType || tk.Type == token.AnchorType {
+			prefixes++
+		} else if tk.PreviousType() != token.AnchorType {
+			prefixes = 0
+		}
+		if len(indents)+brackets+prefixes > maxDepth {
+			return diag.Errorf(d.at(tk), "this is nested deeper than the limit of %d levels", maxDepth).WithHint(yamlHint)
+		}
+	}
+	return nil
+}
+
+func (d *decoder) convert(from ast.Node) (*node, error) {
+	if from == nil {
+		return &node{pos: d.at(nil), kind: blank, values: 1}, nil
+	}
+	n := &node{pos: d.at(from.GetToken()), kind: scalar, values: 1}
+	switch from := from.(type) {
+	case *ast.MappingNode:
+		return n, d.fillMapping(n, from.Values)
+	case *ast.MappingValueNode:
+		return n, d.fillMapping(n, []*ast.MappingValueNode{from})
+	case *ast.SequenceNode:
+		n.kind = list
+		for _, value := range from.Values {
+			item, err := d.child(n, value)
+			if err != nil {
+				return nil, err
+			}
+			n.items = append(n.items, item)
+		}
+	case *ast.AnchorNode:
+		value, err := d.convert(from.Value)
+		d.anchors[from.Name.GetToken().Value] = value
+		return value, err
+	case *ast.AliasNode:
+		return d.resolve(from.Value.GetToken().Value, n.pos)
+	case *ast.MappingKeyNode:
+		return d.convert(from.Value)
+	case *ast.TagNode:
+		if _, standard := token.ReservedTagKeywordMap[token.ReservedTagKeyword(from.Start.Value)]; !standard || from.Start.Value == "!!binary" {
+			return nil, diag.Errorf(n.pos, "the tag %q has no meaning here", from.Start.Value).WithHint("remove it, or put the value in quotes")
+		}
+		return d.convert(from.Value)
+	case *ast.NullNode:
+		n.kind, n.text = null, from.Token.Value
+		if from.Token.Type == token.ImplicitNullType {
+			n.kind, n.text = blank, ""
+		}
+	case *ast.LiteralNode:
+		n.text = from.Value.Value
+	case ast.ScalarNode:
+		n.text = from.GetToken().Value // As written, so 007 and 1.50 keep their zeros.
+	default:
+		return nil, diag.Errorf(n.pos, "not valid YAML: a value was expected").WithHint(yamlHint)
+	}
+	return n, nil
+}
+
+func (d *decoder) resolve(name string, pos diag.Pos) (*node, error) {
+	target, ok := d.anchors[name]
+	if !ok {
+		return nil, diag.Errorf(pos, "unknown anchor %q", name).WithHint("%s", diag.Suggest(name, "anchors before this line", sortedKeys(d.anchors)))
+	}
+	alias := *target
+	alias.pos = pos
+	return &alias, nil
+}
+
+// child converts a part of parent, and charges parent with its size.
+func (d *decoder) child(parent *node, from ast.Node) (*node, error) {
+	n, err := d.convert(from)
+	if err != nil {
+		return nil, err
+	}
+	if parent.values += n.values; parent.values > maxValues {
+		return nil, diag.Errorf(n.pos, "with its aliases written out, the file holds more than the limit of %d values", maxValues).
+			WithHint("use fewer aliases inside other aliases")
+	}
+	return n, nil
+}
+
+func (d *decoder) fillMapping(n *node, pairs []*ast.MappingValueNode) error {
+	n.kind = mapping
+	seen := map[string]diag.Pos{}
+	var merged []*node
+	for i, p := range pairs {
+		key, err := d.child(n, p.Key)
+		if err != nil {
+			return err
+		}
+		if i == 0 && p.Key.GetToken().PreviousType() != token.MappingStartType {
+			n.pos = key.pos
+		}
+		if key.kind != scalar && key.kind != null {
+			return key.wrongShape("a key", "a name", yamlHint)
+		}
+		if first, repeated := seen[key.text]; repeated {
+			return diag.Errorf(key.pos, "the key %q is repeated", key.text).WithHint("it is first at %s; keep one", first)
+		}
+		seen[key.text] = key.pos
+		value, err := d.child(n, p.Value)
+		if err != nil {
+			return err
+		}
+		if value.kind == blank {
+			value.pos = key.pos
+		}
+		switch {
+		case !p.Key.IsMergeKey():
+			n.entries = append(n.entries, entry{key, value})
+		case value.kind == list:
+			merged = value.items
+		default:
+			merged = []*node{value}
+		}
+	}
+	for _, other := range merged {
+		if other.kind != mapping {
+			return other.wrongShape("what << merges", "a mapping", "write <<: *name, where &name marks a mapping")
+		}
+		for _, e := range other.entries {
+			if _, overridden := seen[e.key.text]; !overridden {
+				seen[e.key.text] = e.key.pos
+				n.entries = append(n.entries, e)
+			}
+		}
+	}
+	return nil
+}
+
+// cursor turns lines and columns into offsets. Tokens come nearly in order, so it walks from the
+// last one, where a scan from the start of the file would make reading quadratic.
+type cursor struct {
+	src                  *diag.Source
+	lineStarts           []int
+	line, column, offset int
+}
+
+func newCursor(src *diag.Source) *cursor {
+	start := len(src.Text) - len(strings.TrimPrefix(src.Text, byteOrderMark))
+	c := &cursor{src: src}
+	for line := range strings.SplitAfterSeq(src.Text[start:], "\n") {
+		c.lineStarts = append(c.lineStarts, start)
+		start += len(line)
+	}
+	return c
+}
+
+// at returns the position of tk, or for nil the last position.
+func (c *cursor) at(tk *token.Token) diag.Pos {
+	if tk == nil || tk.Position == nil {
+		return diag.Pos{Source: c.src, Offset: c.offset}
+	}
+	if line := min(max(tk.Position.Line, 1), len(c.lineStarts)); line != c.line {
+		c.line, c.column, c.offset = line, 1, c.lineStarts[line-1]
+	}
+	text := c.src.Text
+	for ; c.column > max(tk.Position.Column, 1); c.column-- {
+		_, size := utf8.DecodeLastRuneInString(text[:c.offset])
+		c.offset -= size
+	}
+	for ; c.column < tk.Position.Column && c.offset < len(text) && text[c.offset] != '\n'; c.column++ {
+		_, size := utf8.DecodeRuneInString(text[c.offset:])
+		c.offset += size
+	}
+	return diag.Pos{Source: c.src, Offset: c.offset}
+}
