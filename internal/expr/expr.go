@@ -26,6 +26,8 @@ type Expr struct {
 	Column int         // For OpColumn.
 	Value  batch.Value // For OpLiteral.
 	Args   []*Expr     // For OpCall.
+
+	def *definition // For OpCall: the form of the function that the arguments chose.
 }
 
 // Env is what an expression can see besides its row.

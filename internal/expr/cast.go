@@ -1,0 +1,197 @@
+package expr
+
+import (
+	"bytes"
+	"strconv"
+	"time"
+
+	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/scalar"
+)
+
+// The conversions. They are not in the registry, as a type is not an argument.
+var (
+	castForm = &definition{names: "CAST", run: cast, fails: castMayFail}
+	// assignForm changes the precision that a timestamp shows, and keeps all of its digits.
+	assignForm = &definition{names: "ASSIGN", run: identity}
+)
+
+// Cast returns CAST(e AS to), or e if it has that type. A value that does not convert fails its row.
+func Cast(e *Expr, to batch.Type) (*Expr, error) {
+	from := e.Type.Kind
+	numeric := func(k batch.Kind) bool { return k.IsNumber() || k == batch.Bool }
+	switch {
+	case from == to.Kind, from == batch.Null, to.Kind == batch.String, numeric(from) && numeric(to.Kind),
+		from == batch.String && (numeric(to.Kind) || to.Kind == batch.Timestamp):
+		return convert(e, to), nil
+	}
+	err := errorf("cannot cast %s to %s", e.Type, to)
+	switch {
+	case from.IsNumber() && to.Kind == batch.Timestamp:
+		return nil, err.WithHint("use TO_TIMESTAMP_LTZ(n, 0) for seconds since 1970, or TO_TIMESTAMP_LTZ(n, 3) for milliseconds")
+	case from == batch.Timestamp && to.Kind.IsNumber():
+		return nil, err.WithHint("use EXTRACT(EPOCH FROM t) for seconds since 1970")
+	case to.Kind == batch.Interval:
+		return nil, err.WithHint("multiply a number by an interval, as in n * INTERVAL '1' SECOND")
+	case from == batch.Interval:
+		return nil, err.WithHint("use TIMESTAMPDIFF to count the units between two times")
+	default:
+		return nil, err.WithHint("a %s can be cast to STRING", e.Type)
+	}
+}
+
+// Assign converts e for a column of type to, as far as that may happen without a CAST: NULL to
+// anything, an integer to any number (checked), and a timestamp to any precision (not truncated).
+func Assign(e *Expr, to batch.Type) (*Expr, error) {
+	switch from := e.Type.Kind; {
+	case e.Type == to, from == batch.Null, from.IsInteger() && to.Kind.IsNumber():
+		return convert(e, to), nil
+	case from == to.Kind:
+		return &Expr{Op: OpCall, Type: to, Name: assignForm.names, Args: []*Expr{e}, def: assignForm}, nil
+	}
+	err := errorf("cannot assign %s to %s", e.Type, to)
+	if _, castErr := Cast(e, to); castErr != nil {
+		return nil, err.WithHint("change the column's type to %s", e.Type)
+	}
+	return nil, err.WithHint("write CAST(%s AS %s)", clip(e.String(), maxExprBytes), to)
+}
+
+// convert returns a cast that is known to be allowed. Where it can, it makes a literal instead.
+func convert(e *Expr, to batch.Type) *Expr {
+	switch {
+	case e.Type == to:
+		return e
+	case e.Type.Kind == batch.Null && !e.CanFail(), e.Op == OpLiteral && e.Value.Null:
+		return Literal(batch.Value{Type: to, Null: true})
+	case e.Op == OpLiteral && e.Type.Kind.IsInteger() && to.Kind == batch.Double:
+		return Literal(batch.Value{Type: to, Float: float64(e.Value.Int)})
+	default:
+		return &Expr{Op: OpCall, Type: to, Name: castForm.names, Args: []*Expr{e}, def: castForm}
+	}
+}
+
+func castMayFail(e *Expr) bool {
+	arg, to := e.Args[0], e.Type.Kind
+	if isTextLiteral(arg) && to == batch.Timestamp {
+		// No time zone can move a time that is a day inside the range out of it.
+		t, ok := scalar.NewTimeParser(time.UTC).Parse(bytes.TrimSpace([]byte(arg.Value.Text)))
+		return !ok || t < batch.MinTimestamp+day || t > batch.MaxTimestamp-day
+	}
+	return arg.Type.Kind == batch.String || to.IsInteger() && arg.Type.Kind > to
+}
+
+func cast(n *node) {
+	from, to := n.in[0].Type.Kind, n.out.Type.Kind
+	switch {
+	case to == batch.String:
+		n.inheritNulls(n.in)
+		n.fillTexts(appendAsText)
+	case to == batch.Double && from == batch.String:
+		fill(n, &n.out.Floats, parseDouble)
+	case to == batch.Double:
+		out, values, mask := resize(&n.out.Floats, n.batch.Len), n.in[0].Ints, n.in[0].mask
+		for i := range out {
+			out[i] = float64(values[i&mask])
+		}
+		n.inheritNulls(n.in)
+	case from == batch.String:
+		fill(n, &n.out.Ints, parseText)
+	case to.IsInteger() && from <= to:
+		identity(n)
+	default:
+		fill(n, &n.out.Ints, narrow)
+	}
+}
+
+func appendAsText(n *node, dst []byte) []byte {
+	switch from := n.expr.Args[0].Type; from.Kind {
+	case batch.Bool:
+		return appendBool(dst, n.int(0))
+	case batch.Double:
+		return appendDouble(dst, n.float(0))
+	case batch.Timestamp:
+		return appendTimestamp(dst, n.zone.wall(n.int(0)), int(from.Precision))
+	case batch.Interval:
+		return appendInterval(dst, n.int(0))
+	default:
+		return strconv.AppendInt(dst, n.int(0), 10)
+	}
+}
+
+func narrow(n *node) int64 {
+	switch fromDouble := n.in[0].Type.Kind == batch.Double; {
+	case n.out.Type.Kind == batch.Timestamp:
+		return truncateTo(n.int(0), n.out.Type.Precision)
+	case n.out.Type.Kind == batch.Bool && fromDouble:
+		return bit(n.float(0) != 0)
+	case n.out.Type.Kind == batch.Bool:
+		return bit(n.int(0) != 0)
+	case fromDouble:
+		return n.exact(truncate(n.float(0)))
+	default:
+		return n.exact(n.int(0), "")
+	}
+}
+
+// truncateTo keeps precision digits of a timestamp's second.
+func truncateTo(t int64, precision uint8) int64 {
+	return t - floorMod(t, pow10(max(6-int(precision), 0)))
+}
+
+func parseDouble(n *node) float64 {
+	f, ok := scalar.ParseFloat(bytes.TrimSpace(n.text(0)))
+	if !ok {
+		return float64(n.fail("not a valid DOUBLE"))
+	}
+	return f
+}
+
+func parseText(n *node) int64 {
+	var v int64
+	var ok bool
+	switch text := bytes.TrimSpace(n.text(0)); n.out.Type.Kind {
+	case batch.Bool:
+		v, ok = parseBool(text)
+	case batch.Timestamp:
+		v, ok = n.timeParser().Parse(text)
+		v = truncateTo(v, n.out.Type.Precision)
+	default:
+		v, ok = parseInteger(text)
+	}
+	if !ok {
+		return n.fail("not a valid " + n.out.Type.Kind.String())
+	}
+	return n.exact(v, "")
+}
+
+func (p *pass) timeParser() *scalar.TimeParser {
+	if p.times == nil {
+		p.times = scalar.NewTimeParser(p.zone.location)
+	}
+	return p.times
+}
+
+// parseInteger drops a fraction, as Flink does.
+func parseInteger(text []byte) (int64, bool) {
+	whole, fraction, _ := bytes.Cut(text, []byte("."))
+	if len(fraction) > 0 {
+		if len(bytes.TrimLeft(fraction, "0123456789")) > 0 {
+			return 0, false
+		}
+		if s := string(whole); s == "" || s == "-" || s == "+" {
+			return 0, true
+		}
+	}
+	return scalar.ParseInt(whole)
+}
+
+// parseBool knows the short words that Flink's CAST allows besides true and false.
+func parseBool(text []byte) (int64, bool) {
+	for i, word := range [...]string{"f", "t", "n", "y", "no", "yes", "0", "1"} {
+		if bytes.EqualFold(text, []byte(word)) {
+			return int64(i % 2), true
+		}
+	}
+	b, ok := scalar.ParseBool(text)
+	return bit(b), ok
+}

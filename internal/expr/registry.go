@@ -1,0 +1,74 @@
+package expr
+
+import (
+	"slices"
+	"strings"
+)
+
+// definition is one form of a function or an operator.
+type definition struct {
+	// names holds the name and then its synonyms, separated by "/".
+	names string
+	// signature is "PARAMETERS -> RESULT", in the words that signature.go defines.
+	signature string
+	// run fills a call's output for a batch.
+	run kernel
+	// fails says whether a call can fail a row. If it is nil, none can.
+	fails func(*Expr) bool
+	// check, if set, refuses a call whose literal arguments could never work.
+	check func(args []*Expr) error
+	// lazy says that run evaluates the arguments itself, each for the rows that need it.
+	lazy  bool
+	reads reads
+}
+
+// reads says what a function looks at besides its arguments and the time zone.
+type reads uint8
+
+const (
+	readsArguments reads = iota
+	readsPlace
+	readsClock
+)
+
+func always(*Expr) bool { return true }
+
+// registry gives the forms of each name, in the order in which they are tried. It never changes.
+var registry = index(
+	arithmeticOperators(), comparisonOperators(), logicOperators(), choiceFunctions(), likeOperators(),
+)
+
+func index(groups ...[]definition) map[string][]*definition {
+	byName := map[string][]*definition{}
+	for _, group := range groups {
+		for i := range group {
+			for _, name := range synonyms(group[i].names) {
+				byName[name] = append(byName[name], &group[i])
+			}
+		}
+	}
+	return byName
+}
+
+func synonyms(names string) []string {
+	if names == "/" {
+		return []string{names}
+	}
+	return strings.Split(names, "/")
+}
+
+// FunctionNames returns the names of the functions, sorted. It leaves out the operators.
+func FunctionNames() []string {
+	var names []string
+	for name := range registry {
+		if !isOperator(name) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+func isOperator(name string) bool {
+	return name == "CASE" || (&Expr{Op: OpCall, Name: name}).precedence() != precAtom
+}
