@@ -1,0 +1,86 @@
+package aggregate
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/diag"
+)
+
+// takes says which arguments an aggregate accepts.
+type takes uint8
+
+const (
+	anything takes = iota
+	oneValue
+	oneNumber
+)
+
+// definition is an aggregate before it is bound.
+type definition struct {
+	takes takes
+	bind  func(args []batch.Type) Function // Given only arguments that it takes.
+	// ignoresRepeats is set if DISTINCT cannot change the result.
+	ignoresRepeats bool
+}
+
+var registry = map[string]definition{
+	"COUNT":       {takes: anything, bind: bindCount},
+	"SUM":         {takes: oneNumber, bind: bindSum},
+	"AVG":         {takes: oneNumber, bind: bindAverage},
+	"MIN":         {takes: oneValue, bind: least.bind, ignoresRepeats: true},
+	"MAX":         {takes: oneValue, bind: greatest.bind, ignoresRepeats: true},
+	"VAR_POP":     {takes: oneNumber, bind: spread{}.bind},
+	"VAR_SAMP":    {takes: oneNumber, bind: spread{sample: true}.bind},
+	"VARIANCE":    {takes: oneNumber, bind: spread{sample: true}.bind},
+	"STDDEV_POP":  {takes: oneNumber, bind: spread{root: true}.bind},
+	"STDDEV_SAMP": {takes: oneNumber, bind: spread{sample: true, root: true}.bind},
+	"STDDEV":      {takes: oneNumber, bind: spread{sample: true, root: true}.bind},
+}
+
+// Known reports whether name, in any letter case, is an aggregate.
+func Known(name string) bool {
+	_, ok := registry[strings.ToUpper(name)]
+	return ok
+}
+
+// Names returns the aggregates' names, in capitals and in order.
+func Names() []string { return slices.Sorted(maps.Keys(registry)) }
+
+// Bind returns the aggregate called name, in any letter case, for arguments of the given types.
+// COUNT with none is COUNT(*). An error is a *diag.Error, whose position the caller fills in.
+func Bind(name string, distinct bool, args []batch.Type) (Function, error) {
+	def, ok := registry[strings.ToUpper(name)]
+	if !ok {
+		return nil, diag.Errorf(diag.Pos{}, "there is no aggregate function %q", name).
+			WithHint("%s", diag.Suggest(name, "aggregate functions", Names()))
+	}
+	name = strings.ToUpper(name)
+	switch {
+	case def.takes != anything && len(args) != 1:
+		return nil, diag.Errorf(diag.Pos{}, "%s takes one argument, not %d", name, len(args)).
+			WithHint("give it one column or expression, as in %s(x)", name)
+	case def.takes == oneNumber && !args[0].Kind.IsNumber() && args[0].Kind != batch.Null:
+		return nil, diag.Errorf(diag.Pos{}, "%s takes a number, not %s", name, args[0]).WithHint("%s", numberHint(name, args[0]))
+	case distinct && len(args) == 0:
+		return nil, diag.Errorf(diag.Pos{}, "%s(DISTINCT) needs an argument", name).
+			WithHint("name the columns to compare, as in %s(DISTINCT x)", name)
+	case distinct && !def.ignoresRepeats:
+		return bindDistinct(def.bind(args), args), nil
+	default:
+		return def.bind(args), nil
+	}
+}
+
+func numberHint(name string, arg batch.Type) string {
+	switch arg.Kind {
+	case batch.Bool:
+		return "turn it into a number, as in " + name + "(CASE WHEN x THEN 1 ELSE 0 END)"
+	case batch.String:
+		return "convert it first, as in " + name + "(CAST(x AS DOUBLE))"
+	default:
+		return "turn it into a number first; MIN, MAX and COUNT take any type"
+	}
+}
