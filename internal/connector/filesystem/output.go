@@ -1,0 +1,180 @@
+package filesystem
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"syscall"
+)
+
+// output is one file that a sink writes.
+type output struct {
+	file       *os.File
+	regular    bool       // Otherwise it is a pipe or a device, with nothing to sync or take back.
+	compressor compressor // Nil for plain text.
+	inMember   bool       // The compressor has begun a member and not ended it.
+	unflushed  bool       // The compressor holds text.
+	length     int64      // Bytes in the file.
+	sum        int64      // The fingerprint before length, as of the last sync.
+	dirty      bool       // The file has changed since the last sync.
+	newIn      []string   // Folders that have gained an entry since the last sync.
+}
+
+// createOutput makes an empty file, and the folders above it. flag says what becomes of one that
+// exists.
+func createOutput(path string, flag int) (*output, error) {
+	folders := []string{filepath.Dir(path)}
+	for dir := folders[0]; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(dir); err == nil {
+			break
+		}
+		folders = append(folders, filepath.Dir(dir))
+	}
+	if err := os.MkdirAll(folders[0], 0o777); err != nil {
+		return nil, err
+	}
+	o, err := openOutput(path, os.O_RDWR|os.O_CREATE|flag)
+	if err != nil {
+		return nil, err
+	}
+	o.regular, o.dirty, o.newIn = true, true, folders
+	return o, nil
+}
+
+func openOutput(path string, flag int) (*output, error) {
+	kind, _ := compressionOf(path)
+	compressor, err := newCompressor(kind)
+	if err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(path, flag, 0o666)
+	if err != nil {
+		return nil, err
+	}
+	return &output{file: file, compressor: compressor}, nil
+}
+
+// errOutputChanged marks a file that is not as a checkpoint left it.
+var errOutputChanged = errors.New("put it back as it was, or start afresh with an empty data directory")
+
+// reopenOutput cuts a file back to the length that it had at a checkpoint.
+func reopenOutput(path string, length, sum int64) (*output, error) {
+	o, err := openOutput(path, os.O_RDWR)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("it is gone, though an earlier run wrote %d bytes to it; %w", length, errOutputChanged)
+	} else if err != nil {
+		return nil, err
+	}
+	o.regular, o.length, o.sum = true, length, sum
+	if err := o.truncate(); err != nil {
+		o.file.Close()
+		return nil, err
+	}
+	return o, nil
+}
+
+func (o *output) truncate() error {
+	size, err := o.file.Seek(0, io.SeekEnd)
+	if err != nil {
+		return err
+	}
+	if size < o.length {
+		return fmt.Errorf("it has %d bytes, though an earlier run wrote %d; %w", size, o.length, errOutputChanged)
+	}
+	sum, err := fingerprint(o.file, o.length)
+	if err != nil {
+		return err
+	}
+	if sum != o.sum {
+		return fmt.Errorf("it no longer holds what an earlier run wrote; %w", errOutputChanged)
+	}
+	if size == o.length {
+		return nil
+	}
+	o.dirty = true
+	if err := o.file.Truncate(o.length); err != nil {
+		return err
+	}
+	_, err = o.file.Seek(o.length, io.SeekStart)
+	return err
+}
+
+// Write puts bytes in the file as they are. It is what the compressor writes to.
+func (o *output) Write(p []byte) (int, error) {
+	n, err := o.file.Write(p)
+	o.length += int64(n)
+	o.dirty = true
+	return n, err
+}
+
+func (o *output) writeText(text []byte) error {
+	if o.compressor == nil {
+		_, err := o.Write(text)
+		return err
+	}
+	if !o.inMember {
+		o.compressor.Reset(o)
+	}
+	o.inMember, o.unflushed = true, true
+	_, err := o.compressor.Write(text)
+	return err
+}
+
+func (o *output) flush() error {
+	if !o.unflushed {
+		return nil
+	}
+	o.unflushed = false
+	return o.compressor.Flush()
+}
+
+// endMember leaves a compressed file complete, so that it is valid when cut back to this length.
+// No bytes at all are not a valid one.
+func (o *output) endMember() error {
+	if o.compressor != nil && !o.inMember && o.length == 0 {
+		o.compressor.Reset(o)
+	} else if !o.inMember {
+		return nil
+	}
+	o.inMember, o.unflushed = false, false
+	return o.compressor.Close()
+}
+
+func (o *output) sync() (err error) {
+	if err := o.endMember(); err != nil || !o.regular || !o.dirty {
+		return err
+	}
+	if err := o.file.Sync(); err != nil {
+		return err
+	}
+	for _, dir := range o.newIn {
+		if err := syncFolder(dir); err != nil {
+			return err
+		}
+	}
+	o.dirty, o.newIn = false, nil
+	o.sum, err = fingerprint(o.file, o.length)
+	return err
+}
+
+func (o *output) close() error { return errors.Join(o.endMember(), o.file.Close()) }
+
+// syncFolder makes a folder's entries durable, where the system has a way to.
+func syncFolder(path string) error {
+	if runtime.GOOS == "windows" {
+		return nil
+	}
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if err := dir.Sync(); !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,184 @@
+package filesystem
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/headwater/headwater/internal/format"
+)
+
+const (
+	// searchBytes is how far the end of a record is looked for: the limit, and a line feed.
+	searchBytes = format.MaxRecordBytes + 1
+	// keptBytes is how much of an overlong record is kept with its rejection.
+	keptBytes = 1 << 10
+	// headerBytes is how much of a file its format sees to find a header. It is the same for any
+	// block size, as the header must be.
+	headerBytes = 16 << 10
+	// skipBytes is the size of the reads that pass over the rest of an overlong line.
+	skipBytes = 64 << 10
+	// searchTimePerByte is several times what a format takes to look at a byte. Letting a pipe fill
+	// for that long before another search keeps a huge record from costing quadratic time.
+	searchTimePerByte = 10 * time.Nanosecond
+)
+
+// errOverlong says that searchBytes were read and held no whole record.
+var errOverlong = errors.New("overlong record")
+
+// gather reads about want bytes into buf, and more if cut finds no whole record in them. It returns
+// all that it read, the length of the whole records, and when they arrived. With an error there
+// are none.
+func (s *split) gather(ctx context.Context, buf []byte, want int, cut func([]byte) int) (data []byte, whole int, arrived time.Time, err error) {
+	data = buf[:0]
+	for {
+		if len(data) == want {
+			want = min(2*want, searchBytes) // Doubling keeps the searches linear in all.
+		}
+		var patience time.Duration
+		if len(data) >= pipeChunkBytes {
+			patience = time.Duration(len(data)) * searchTimePerByte
+		}
+		data, err = s.in.extend(ctx, data, want-len(data), patience)
+		if errors.Is(err, io.EOF) && len(data) > 0 && len(data) < searchBytes {
+			return data, len(data), s.in.since, nil // The last record needs no line ending.
+		}
+		if whole = cut(data); whole > 0 {
+			return data, whole, s.in.since, nil
+		}
+		if len(data) == searchBytes {
+			err = errOverlong
+		}
+		if err != nil {
+			return data, 0, time.Time{}, err
+		}
+	}
+}
+
+// consume moves the position past the first n bytes of data, and leaves the rest to be read again.
+func (s *split) consume(data []byte, n int) {
+	s.at.offset += int64(n)
+	s.at.line += int64(bytes.Count(data[:n], []byte{'\n'}))
+	s.in.unread(data[n:])
+}
+
+// failed returns the error for a read that brought data but no record.
+func (s *split) failed(ctx context.Context, data []byte, err error) error {
+	s.in.unread(data)
+	if errors.Is(err, io.EOF) || errors.Is(err, ctx.Err()) {
+		return err
+	}
+	return fmt.Errorf("%s:%d: %w", s.name, s.at.line, err)
+}
+
+// readHeader lets the format read what precedes the rows. It returns buf for reuse.
+func (s *split) readHeader(ctx context.Context, buf []byte) ([]byte, error) {
+	input := s.source.input
+	data, whole, _, err := s.gather(ctx, buf, headerBytes, func(data []byte) int {
+		whole := input.Cut(data)
+		if len(bytes.Trim(data[:whole], "\ufeff \t\r\n")) == 0 {
+			return 0 // Blank lines may yet be followed by a header.
+		}
+		return whole
+	})
+	if errors.Is(err, errOverlong) {
+		// Only a format without a header can go on, and reject the record like any other.
+		layout, length, err := input.Begin(s.name, data[:keptBytes])
+		if err != nil || length >= keptBytes {
+			return data, fmt.Errorf("%s:1: the header is over the limit of %d MiB; check the 'format' option, and that lines end in LF or CRLF",
+				s.name, format.MaxRecordBytes>>20)
+		}
+		s.layout = layout
+		s.consume(data, length)
+		return data, nil
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		return data, s.failed(ctx, data, err)
+	}
+	layout, length, err := input.Begin(s.name, data[:whole])
+	if err != nil {
+		return data, err
+	}
+	s.layout = layout
+	s.consume(data, length)
+	return data, nil
+}
+
+// readBlock fills b with the next records.
+func (s *split) readBlock(ctx context.Context, b *block) (arrived time.Time, err error) {
+	if cap(b.data) > max(4*s.source.blockBytes, defaultBlockBytes) {
+		b.data = nil // One huge record does not keep its memory for the rest of the run.
+	}
+	if s.layout == nil {
+		if b.data, err = s.readHeader(ctx, b.data); err != nil {
+			return arrived, err
+		}
+	}
+	for s.at.skipping != 0 {
+		if err := s.skipLine(ctx, b); err != nil {
+			return arrived, err
+		}
+	}
+	b.layout, b.firstLine = s.layout, s.at.line
+	want := s.source.blockBytes
+	if s.file != nil && !s.compressed && s.file.size >= s.at.offset {
+		want = int(min(int64(want), s.file.size-s.at.offset+1)) // A small file takes a small buffer.
+	}
+	data, whole, arrived, err := s.gather(ctx, b.data, want, s.source.input.Cut)
+	b.data = data[:whole]
+	switch {
+	case errors.Is(err, errOverlong):
+		s.reject(data, b)
+		return s.in.since, nil
+	case err != nil:
+		return arrived, s.failed(ctx, data, err)
+	}
+	s.consume(data, whole)
+	return arrived, nil
+}
+
+// reject makes one bad record of the overlong one that fills data.
+//
+// If it has several lines, a quote was never closed. Only the first line is to blame, so the others
+// are read again. But should that happen twice in the same stretch, the whole stretch is rejected:
+// searching it once more for every line would take quadratic time.
+func (s *split) reject(data []byte, b *block) {
+	b.rejected = fmt.Sprintf("the record is longer than the limit of %d MiB", format.MaxRecordBytes>>20)
+	end := bytes.IndexByte(data, '\n')
+	switch {
+	case end < 0:
+		end = len(data)
+	case s.at.offset >= s.at.searched:
+		b.rejected += "; is a quote left open?"
+		s.at.searched = s.at.offset + int64(len(data))
+	default:
+		end = bytes.LastIndexByte(data, '\n')
+		last := s.at.line + int64(bytes.Count(data[:end], []byte{'\n'}))
+		b.rejected += fmt.Sprintf(" and takes all up to line %d with it; is a quote left open?", last)
+	}
+	b.data = bytes.TrimSuffix(data[:min(end, keptBytes)], []byte{'\r'})
+	s.consume(data, end)
+	s.at.skipping = 1
+}
+
+// skipLine passes over some of a rejected line, and notes if that was the end of it.
+func (s *split) skipLine(ctx context.Context, b *block) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	data, err := s.in.extend(ctx, b.data[:0], skipBytes, 0)
+	b.data = data[:0]
+	if end := bytes.IndexByte(data, '\n'); end >= 0 {
+		s.consume(data, end+1)
+		s.at.skipping = 0
+		return nil
+	}
+	s.consume(data, len(data))
+	if err != nil {
+		return s.failed(ctx, nil, err)
+	}
+	return nil
+}

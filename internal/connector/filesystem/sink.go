@@ -1,0 +1,238 @@
+package filesystem
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/connector"
+	"github.com/headwater/headwater/internal/connector/printer"
+	"github.com/headwater/headwater/internal/format"
+)
+
+const (
+	// sinkBufferBytes is how much text a sink gathers before it writes without being asked to.
+	sinkBufferBytes  = 128 << 10
+	defaultPartBytes = 128 << 20
+)
+
+// sink writes one file, or a folder of parts. Each row is there exactly once after a crash because
+// the state holds a length, and Open cuts off whatever lies beyond it.
+type sink struct {
+	location
+	encoder   format.Encoder // Nil if the format is not known.
+	target    string
+	parts     *parts // Nil if target is one file.
+	partBytes int64
+
+	out     *output
+	number  int64 // Of the part that out is.
+	hasRows bool  // Whether out is more than a header.
+	buffer  []byte
+	err     error // After a failed write the file's end is unknown, so nothing more may succeed.
+}
+
+func newSink(table connector.Table, schema batch.Schema) connector.Sink {
+	s := &sink{location: readLocation(table.Options, "results.csv"), partBytes: math.MaxInt64}
+	s.target = s.resolve(s.path)
+	formats := chooseFormat(table, s.path)
+	var extension string
+	for _, f := range formats {
+		if encoder := f.NewOutput(schema, table.Zone, table.Options); len(formats) == 1 {
+			s.encoder, extension = encoder, f.Extension
+		}
+	}
+	const sizeKey = "sink.rolling-policy.file-size"
+	switch {
+	case (s.path == standardStream || s.path == "/dev/stdout") && s.encoder != nil:
+		return printer.NewLines(table.Stdout, s.encoder)
+	case namesFolder(s.path):
+		s.parts = newParts(s.target, table.Site, extension)
+		if s.partBytes = table.Options.Size(sizeKey, defaultPartBytes); s.partBytes == 0 {
+			table.Options.Fail(sizeKey, "cannot be zero", "give a size, such as '128 mb'")
+		}
+	case table.Options.Has(sizeKey):
+		table.Options.Fail(sizeKey, "needs a folder, but the path names one file", "drop the path's extension, or end it with /")
+	}
+	return s
+}
+
+func namesFolder(path string) bool {
+	if path == "" || os.IsPathSeparator(path[len(path)-1]) {
+		return true
+	}
+	return !isDevice(path) && filepath.Ext(strings.TrimLeft(filepath.Base(path), ".")) == ""
+}
+
+// isDevice reports whether a path stands for a stream, even if that leads to a regular file.
+func isDevice(path string) bool {
+	return path == os.DevNull || path == "/dev/stderr" || strings.HasPrefix(path, "/dev/fd/")
+}
+
+func (s *sink) Paths() []string {
+	switch {
+	case isDevice(s.path):
+		return nil
+	case s.parts != nil:
+		return []string{filepath.Join(s.target, s.parts.prefix)}
+	default:
+		return []string{s.target}
+	}
+}
+
+func (s *sink) Open(state []byte) error {
+	if s.encoder == nil {
+		return s.errNoFormat()
+	}
+	info, err := os.Stat(s.target)
+	switch {
+	case isDevice(s.path) || err == nil && !info.IsDir() && !info.Mode().IsRegular():
+		s.parts, s.partBytes = nil, math.MaxInt64
+		s.out, err = openOutput(s.target, os.O_WRONLY|os.O_APPEND)
+		s.buffer = s.encoder.AppendHeader(s.buffer)
+		return s.check(err)
+	case err == nil && info.IsDir() && s.parts == nil:
+		return fmt.Errorf("cannot write %s: it is a folder, but a path with an extension names one file; end the path with / to write parts in it", s.target)
+	case err == nil && !info.IsDir() && s.parts != nil:
+		return fmt.Errorf("cannot write %s: it is a file, but a path without an extension names a folder; choose another path", s.target)
+	case len(state) > 0:
+		return s.resume(state)
+	case s.parts != nil:
+		if s.number, err = s.parts.begin(); err != nil {
+			return s.check(err)
+		}
+	}
+	return s.check(s.create())
+}
+
+// current returns the path of the file being written.
+func (s *sink) current() string {
+	if s.parts != nil {
+		return s.parts.path(s.number)
+	}
+	return s.target
+}
+
+func (s *sink) create() (err error) {
+	flag := os.O_TRUNC
+	if s.parts != nil {
+		flag = os.O_EXCL
+	}
+	s.out, err = createOutput(s.current(), flag)
+	s.buffer, s.hasRows = s.encoder.AppendHeader(s.buffer), false
+	return err
+}
+
+func (s *sink) resume(state []byte) error {
+	var length, sum int64
+	err := decodeNumbers(state, &s.number, &length, &sum)
+	if err == nil && s.parts != nil {
+		err = s.parts.ownsAfter(s.number)
+	}
+	if err == nil {
+		s.out, err = reopenOutput(s.current(), length, sum)
+	}
+	if err == nil && s.parts != nil {
+		err = s.parts.removeAfter(s.number)
+	}
+	if err != nil {
+		s.err = fmt.Errorf("cannot resume writing %s: %w", s.current(), cause(err))
+	}
+	s.hasRows = length > int64(len(s.encoder.AppendHeader(nil)))
+	return s.err
+}
+
+func (s *sink) Write(b *batch.Batch) error {
+	if s.err != nil || b.Len == 0 {
+		return s.err
+	}
+	if s.hasRows && s.out.length+int64(len(s.buffer)) >= s.partBytes {
+		if err := s.check(s.roll()); err != nil {
+			return err
+		}
+	}
+	s.buffer, s.hasRows = s.encoder.AppendRows(s.buffer, b), true
+	if len(s.buffer) < sinkBufferBytes {
+		return nil
+	}
+	return s.check(s.drain())
+}
+
+// roll goes on to the next part. The full one is synced now, as no later checkpoint looks at it.
+func (s *sink) roll() error {
+	if err := s.drain(); err != nil {
+		return err
+	}
+	full := s.out
+	s.out = nil
+	if err := errors.Join(full.sync(), full.close()); err != nil {
+		return err
+	}
+	s.number++
+	return s.create()
+}
+
+func (s *sink) drain() error {
+	if len(s.buffer) == 0 {
+		return nil
+	}
+	err := s.out.writeText(s.buffer)
+	s.buffer = s.buffer[:0]
+	return err
+}
+
+func (s *sink) Flush() error {
+	if s.err != nil || s.check(s.drain()) != nil {
+		return s.err
+	}
+	return s.check(s.out.flush())
+}
+
+func (s *sink) Checkpoint() ([]byte, error) {
+	if s.err != nil || s.check(s.drain()) != nil || s.check(s.out.sync()) != nil {
+		return nil, s.err
+	}
+	if !s.out.regular {
+		return []byte{}, nil
+	}
+	return encodeNumbers(&s.number, &s.out.length, &s.out.sum), nil
+}
+
+func (s *sink) Close() error {
+	if s.out == nil {
+		return nil
+	}
+	out := s.out
+	defer func() { s.out = nil }()
+	if s.err != nil || s.check(s.drain()) != nil {
+		out.file.Close()
+		return s.err
+	}
+	return s.check(out.close())
+}
+
+// check words an error for the user, and makes it the answer to every later call.
+func (s *sink) check(err error) error {
+	if err == nil {
+		return nil
+	}
+	remedy := "check the 'path' option and the disk"
+	switch {
+	case errors.Is(err, syscall.ENOSPC):
+		remedy = "free some space, then run again"
+	case errors.Is(err, syscall.EPIPE):
+		remedy = "its reader has gone"
+	case errors.Is(err, fs.ErrPermission):
+		remedy = "let this user write there, or choose another path"
+	case errors.Is(err, fs.ErrExist):
+		remedy = "something else is writing the same parts, so give each sink its own folder"
+	}
+	s.err = fmt.Errorf("cannot write %s: %w; %s", s.current(), cause(err), remedy)
+	return s.err
+}

@@ -1,0 +1,158 @@
+package filesystem
+
+import (
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/connector"
+	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/format"
+)
+
+const (
+	// defaultBlockBytes lets a block and its columns stay in a core's cache.
+	defaultBlockBytes = 256 << 10
+	// maxOpenFiles is how many files a source may keep open. With more, each is opened for one Read.
+	maxOpenFiles = 32
+	// stdinName is the name of the split that reads standard input.
+	stdinName = "stdin"
+)
+
+type source struct {
+	location
+	input      format.Input // Nil if the format is not known.
+	schema     batch.Schema
+	stdin      io.Reader
+	blockBytes int
+	find       func() ([]*split, error) // Lists the files once, for whoever asks first.
+}
+
+func newSource(table connector.Table, columns format.Columns) connector.Source {
+	s := &source{
+		location:   readLocation(table.Options, "events.csv"),
+		schema:     columns.Schema(),
+		stdin:      table.Stdin,
+		blockBytes: defaultBlockBytes,
+	}
+	if table.BlockBytes > 0 {
+		s.blockBytes = min(table.BlockBytes, format.MaxRecordBytes)
+	}
+	if s.path == "/dev/stdin" {
+		s.path = standardStream
+	}
+	formats := chooseFormat(table, s.path)
+	for _, f := range formats {
+		if input := f.NewInput(columns, table.Options); len(formats) == 1 {
+			s.input = input
+		}
+	}
+	s.find = sync.OnceValues(s.findSplits)
+	return s
+}
+
+func (s *source) findSplits() ([]*split, error) {
+	if s.path == standardStream {
+		if s.stdin == nil {
+			return nil, diag.Errorf(s.pos, "there is no standard input here").WithHint("give the path of a file or a named pipe")
+		}
+		return []*split{{source: s, name: stdinName, path: standardStream, file: redirectedFile(s.stdin)}}, nil
+	}
+	entries, err := list(s.location)
+	splits := make([]*split, len(entries))
+	for i, e := range entries {
+		splits[i] = &split{source: s, name: e.name, path: s.resolve(e.name), crowded: len(entries) > maxOpenFiles}
+		if e.info.Mode().IsRegular() {
+			splits[i].file = &diskFile{path: splits[i].path, info: e.info, size: e.info.Size()}
+		}
+	}
+	return splits, err
+}
+
+// redirectedFile returns standard input as a file, or nil if it is not a regular one.
+func redirectedFile(stdin io.Reader) *diskFile {
+	file, ok := stdin.(*os.File)
+	if !ok {
+		return nil
+	}
+	info, err := file.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	start, err := file.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return nil
+	}
+	return &diskFile{path: stdinName, stdin: file, start: start, size: max(info.Size()-start, 0)}
+}
+
+func (s *source) Live() bool {
+	splits, _ := s.find() // Open reports the error.
+	return slices.ContainsFunc(splits, func(sp *split) bool { return sp.file == nil })
+}
+
+func (s *source) Paths() []string {
+	splits, _ := s.find()
+	paths := make([]string, len(splits))
+	for i, sp := range splits {
+		paths[i] = sp.path
+	}
+	return paths
+}
+
+func (s *source) Open() ([]connector.Split, error) {
+	if s.input == nil {
+		return nil, s.errNoFormat()
+	}
+	found, err := s.find()
+	if err != nil {
+		return nil, err
+	}
+	splits := make([]connector.Split, len(found))
+	var scratch []byte
+	for i, template := range found {
+		sp := *template
+		sp.at.line = 1
+		splits[i] = &sp
+		if sp.file == nil {
+			continue
+		}
+		sp.file = new(*sp.file)
+		if scratch, err = sp.probe(scratch); err != nil {
+			if _, ok := errors.AsType[*diag.Error](err); !ok {
+				err = diag.Errorf(s.pos, "%v", err)
+			}
+			return nil, err
+		}
+	}
+	return splits, nil
+}
+
+func (s *source) NewBlock() connector.Block { return &block{rows: format.NewRows(s.schema)} }
+
+// block is whole records of one split, or the start of one that is too long.
+type block struct {
+	data      []byte
+	split     string
+	firstLine int64
+	layout    format.Layout
+	rejected  string // If set, why data is one bad record.
+	rows      *format.Rows
+}
+
+func (b *block) Decode() *format.Rows {
+	if b.rejected == "" && len(b.data) > 0 {
+		b.layout.Decode(b.rows, b.data)
+	} else {
+		b.rows.Reset(b.data)
+		b.rows.Seal()
+	}
+	if b.rejected != "" {
+		b.rows.Bad = append(b.rows.Bad, format.Bad{Record: batch.Record{End: uint32(len(b.data))}, Reason: b.rejected})
+	}
+	b.rows.Origin.Split, b.rows.Origin.FirstLine = b.split, b.firstLine
+	return b.rows
+}
