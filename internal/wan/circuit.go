@@ -1,0 +1,172 @@
+package wan
+
+import (
+	"bytes"
+	"context"
+	"net"
+	"sync"
+	"time"
+)
+
+const (
+	// backlog is how far a connection books a wire ahead. It keeps the wire busy while the reader
+	// waits for a core, and is the longest that one connection delays another.
+	backlog = 20 * time.Millisecond
+	// maxFlightBytes bounds one direction of a connection, as a TCP window would.
+	maxFlightBytes = 8 << 20
+	// packetOverheadBytes makes maxFlightBytes bound a flight of tiny packets too.
+	packetOverheadBytes = 64
+)
+
+// circuit is one proxied connection.
+type circuit struct {
+	ctx context.Context
+	cut context.CancelFunc
+}
+
+func newCircuit(parent context.Context) *circuit {
+	ctx, cancel := context.WithCancel(parent)
+	return &circuit{ctx, cancel}
+}
+
+// run joins client to target until both directions have ended or the circuit is cut.
+func (c *circuit) run(client *net.TCPConn, target string, out, back *wire) {
+	defer c.cut()
+	conn, err := new(net.Dialer).DialContext(c.ctx, "tcp", target)
+	if err != nil {
+		reset(client)
+		return
+	}
+	server := conn.(*net.TCPConn)
+	stop := context.AfterFunc(c.ctx, func() {
+		reset(client)
+		reset(server)
+	})
+	var pumps sync.WaitGroup
+	for _, f := range []*flight{newFlight(client, server, out), newFlight(server, client, back)} {
+		ctx, abandon := context.WithCancel(c.ctx)
+		pumps.Go(func() { f.fill(ctx) })
+		pumps.Go(func() {
+			f.drain(ctx)
+			abandon()
+			_ = f.from.SetReadDeadline(time.Now()) // Wakes fill; it fails only if that has ended anyway.
+		})
+	}
+	pumps.Wait()
+	if stop() {
+		client.Close()
+		server.Close()
+	}
+}
+
+// reset closes conn at once, dropping what it has not sent.
+func reset(conn *net.TCPConn) {
+	_ = conn.SetLinger(0) // It fails only on a connection that is already gone.
+	conn.Close()
+}
+
+// packet is bytes on their way. One with no data is the end of the stream.
+type packet struct {
+	data    []byte
+	arrives time.Time
+}
+
+// flight is one direction of a circuit: fill reads packets into it, and drain writes them when due.
+type flight struct {
+	from, to       *net.TCPConn
+	wire           *wire
+	added, removed chan struct{}
+
+	mu      sync.Mutex
+	packets []packet
+	bytes   int
+}
+
+func newFlight(from, to *net.TCPConn, w *wire) *flight {
+	return &flight{from: from, to: to, wire: w, added: make(chan struct{}, 1), removed: make(chan struct{}, 1)}
+}
+
+func (f *flight) fill(ctx context.Context) {
+	buffer := make([]byte, f.wire.packetBytes())
+	for {
+		n, _ := f.from.Read(buffer) // A TCP read returns either bytes or an error.
+		if ctx.Err() != nil {
+			return
+		}
+		leaves := f.wire.send(n, time.Now())
+		f.push(packet{bytes.Clone(buffer[:n]), leaves.Add(f.wire.link.Latency)})
+		if n == 0 || !sleepUntil(ctx, leaves.Add(-backlog)) {
+			return
+		}
+		for f.full() {
+			if !await(ctx, f.removed) {
+				return
+			}
+		}
+	}
+}
+
+func (f *flight) drain(ctx context.Context) {
+	for {
+		p, ok := f.pop()
+		if !ok {
+			if await(ctx, f.added) {
+				continue
+			}
+			return
+		}
+		if !sleepUntil(ctx, p.arrives) {
+			return
+		}
+		if len(p.data) == 0 {
+			_ = f.to.CloseWrite() // It fails only if nobody is left to tell.
+			return
+		}
+		if _, err := f.to.Write(p.data); err != nil {
+			return
+		}
+	}
+}
+
+func (f *flight) push(p packet) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.packets = append(f.packets, p)
+	f.bytes += len(p.data) + packetOverheadBytes
+	signal(f.added)
+}
+
+func (f *flight) pop() (packet, bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.packets) == 0 {
+		return packet{}, false
+	}
+	p := f.packets[0]
+	f.packets[0], f.packets = packet{}, f.packets[1:]
+	f.bytes -= len(p.data) + packetOverheadBytes
+	signal(f.removed)
+	return p, true
+}
+
+func (f *flight) full() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.bytes >= maxFlightBytes
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func await(ctx context.Context, c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,189 @@
+// Package wan emulates a wide-area network with loopback TCP proxies that delay, limit, cut and count.
+package wan
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/headwater/headwater/internal/topology"
+)
+
+const (
+	bytesPerGB  = 1e9
+	acceptRetry = 50 * time.Millisecond // After a failure such as too many open files.
+)
+
+// Network is the links of one topology. Its methods are safe for concurrent use.
+type Network struct {
+	topology *topology.Topology
+	ctx      context.Context // Ends at Close.
+	cancel   context.CancelFunc
+	running  sync.WaitGroup
+
+	mu     sync.Mutex
+	routes map[direction]*route
+	wires  map[direction]*wire
+	cuts   map[string]int
+}
+
+type direction struct{ from, to string }
+
+// route is where one site dials another. Network.mu guards target and circuits.
+type route struct {
+	direction
+	listener  net.Listener
+	out, back *wire
+	target    string
+	circuits  map[*circuit]struct{}
+}
+
+// Traffic is what one direction of a link has carried, including bytes that a cut then lost.
+type Traffic struct {
+	From, To string
+	Bytes    int64
+	Cost     float64
+}
+
+// New returns a network with no routes and no cuts.
+func New(t *topology.Topology) *Network {
+	ctx, cancel := context.WithCancel(context.Background())
+	return &Network{
+		topology: t, ctx: ctx, cancel: cancel,
+		routes: map[direction]*route{}, wires: map[direction]*wire{}, cuts: map[string]int{},
+	}
+}
+
+// Route returns the address that site from dials to reach targetAddr at site to. Another call for
+// the same sites returns the same address, and sends new connections to the new target.
+func (n *Network) Route(from, to, targetAddr string) (proxyAddr string, err error) {
+	for _, site := range []string{from, to} {
+		if n.topology.Site(site) == nil {
+			return "", fmt.Errorf("cannot route from %q to %q: the topology has no site %q", from, to, site)
+		}
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.ctx.Err() != nil {
+		return "", fmt.Errorf("cannot route from %s to %s: %w", from, to, net.ErrClosed)
+	}
+	d := direction{from, to}
+	r := n.routes[d]
+	if r == nil {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return "", fmt.Errorf("cannot open the emulated link from %s to %s: %w", from, to, err)
+		}
+		r = &route{direction: d, listener: listener, out: n.wire(d), back: n.wire(direction{to, from}), circuits: map[*circuit]struct{}{}}
+		n.routes[d] = r
+		n.running.Go(func() { n.serve(r) })
+	}
+	r.target = targetAddr
+	return r.listener.Addr().String(), nil
+}
+
+func (n *Network) wire(d direction) *wire {
+	if n.wires[d] == nil {
+		n.wires[d] = &wire{link: n.topology.Link(d.from, d.to)}
+	}
+	return n.wires[d]
+}
+
+func (n *Network) serve(r *route) {
+	for {
+		client, err := r.listener.Accept()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+			sleepUntil(n.ctx, time.Now().Add(acceptRetry))
+		default:
+			n.connect(r, client.(*net.TCPConn))
+		}
+	}
+}
+
+func (n *Network) connect(r *route, client *net.TCPConn) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.cuts[r.from] > 0 || n.cuts[r.to] > 0 {
+		reset(client)
+		return
+	}
+	c, target := newCircuit(n.ctx), r.target
+	r.circuits[c] = struct{}{}
+	n.running.Go(func() {
+		c.run(client, target, r.out, r.back)
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		delete(r.circuits, c)
+	})
+}
+
+// Cut closes the site's connections, loses what is in flight on them and refuses new ones, until
+// Heal has been called as often as Cut.
+func (n *Network) Cut(site string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.cuts[site]++
+	for _, r := range n.routes {
+		if r.from == site || r.to == site {
+			for c := range r.circuits {
+				c.cut()
+			}
+			r.out.clear()
+			r.back.clear()
+		}
+	}
+}
+
+// Heal undoes one Cut. It does nothing to a site that is not cut.
+func (n *Network) Heal(site string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.cuts[site] = max(n.cuts[site]-1, 0)
+}
+
+// Traffic returns each direction that has carried bytes, sorted by From and To. It also works
+// after Close.
+func (n *Network) Traffic() []Traffic {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	var all []Traffic
+	for d, w := range n.wires {
+		if bytes := w.carried.Load(); bytes > 0 {
+			all = append(all, Traffic{d.from, d.to, bytes, float64(bytes) / bytesPerGB * w.link.CostPerGB})
+		}
+	}
+	slices.SortFunc(all, func(a, b Traffic) int { return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To)) })
+	return all
+}
+
+// Close ends every route and connection, and waits for them.
+func (n *Network) Close() {
+	n.mu.Lock()
+	n.cancel()
+	for _, r := range n.routes {
+		r.listener.Close()
+	}
+	n.mu.Unlock()
+	n.running.Wait()
+}
+
+// sleepUntil reports whether it woke with ctx still live.
+func sleepUntil(ctx context.Context, when time.Time) bool {
+	if wait := time.Until(when); wait > 0 {
+		timer := time.NewTimer(wait)
+		defer timer.Stop()
+		select {
+		case <-timer.C:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err() == nil
+}
