@@ -9,8 +9,8 @@ import (
 	"strconv"
 )
 
-// maxDigits is how many decimal digits always fit in a uint64.
-const maxDigits = 19
+// MaxDigits is how many decimal digits always fit in a uint64.
+const MaxDigits = 19
 
 // ParseBool reads true or false, in any letter case.
 func ParseBool(text []byte) (value, ok bool) {
@@ -23,12 +23,12 @@ func ParseBool(text []byte) (value, ok bool) {
 // ParseInt reads decimal digits with an optional sign. It refuses what an int64 cannot hold.
 func ParseInt(text []byte) (int64, bool) {
 	negative, start := sign(text)
-	for len(text)-start > maxDigits && text[start] == '0' {
+	for len(text)-start > MaxDigits && text[start] == '0' {
 		start++
 	}
 	n, end := digits(text, start, 0)
 	switch {
-	case end == start || end < len(text) || end-start > maxDigits:
+	case end == start || end < len(text) || end-start > MaxDigits:
 		return 0, false
 	case negative && n <= 1<<63:
 		return -int64(n), true
@@ -37,6 +37,39 @@ func ParseInt(text []byte) (int64, bool) {
 	default:
 		return 0, false
 	}
+}
+
+// ParseWhole is ParseInt that also takes a fraction or an exponent, as in 3.0 or 1e3, if the value
+// is exactly a whole number.
+func ParseWhole(text []byte) (int64, bool) {
+	if n, ok := ParseInt(text); ok {
+		return n, true
+	}
+	var exponent int64
+	if at := bytes.IndexAny(text, "eE"); at >= 0 {
+		var ok bool
+		if exponent, ok = ParseInt(text[at+1:]); !ok || exponent != int64(int32(exponent)) {
+			return 0, false
+		}
+		text = text[:at]
+	}
+	_, start := sign(text)
+	whole, fraction, _ := bytes.Cut(text[start:], []byte("."))
+	// The digits are spelled out again with the point moved, as a float64 would round them.
+	var buf [2 * MaxDigits]byte
+	plain := append(append(append(buf[:0], text[:start]...), '0'), whole...)
+	plain = append(plain, fraction...)
+	for exponent -= int64(len(fraction)); exponent < 0 && len(plain) > start+1; exponent++ {
+		if plain[len(plain)-1] != '0' {
+			return 0, false
+		}
+		plain = plain[:len(plain)-1]
+	}
+	for range min(exponent, MaxDigits) {
+		plain = append(plain, '0')
+	}
+	n, ok := ParseInt(plain)
+	return n, ok && len(whole)+len(fraction) > 0
 }
 
 // ParseFloat reads a decimal number, correctly rounded, or NaN, Inf or Infinity in any letter case.
@@ -50,10 +83,10 @@ func ParseFloat(text []byte) (float64, bool) {
 		n, end = digits(text, point, n)
 		places = end - point
 	}
-	if count += places; count == 0 || count > maxDigits || end < len(text) {
+	if count += places; count == 0 || count > MaxDigits || end < len(text) {
 		return parseAnyFloat(text)
 	}
-	f := divide(n, places)
+	f := Decimal(n, places)
 	if negative {
 		f = -f
 	}
@@ -86,12 +119,12 @@ func digits(text []byte, at int, n uint64) (value uint64, end int) {
 	return n, at
 }
 
-var powersOfTen = [maxDigits + 1]uint64{
+var powersOfTen = [MaxDigits + 1]uint64{
 	1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19,
 }
 
-// divide returns n / 10^places, correctly rounded.
-func divide(n uint64, places int) float64 {
+// Decimal returns n / 10^places, correctly rounded. places is at most MaxDigits.
+func Decimal(n uint64, places int) float64 {
 	d := powersOfTen[places]
 	if n <= 1<<53 { // Both operands are exact, so the division rounds once (Clinger, 1990).
 		return float64(n) / float64(d)

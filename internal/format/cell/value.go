@@ -1,0 +1,119 @@
+package cell
+
+import (
+	"bytes"
+	"fmt"
+	"strconv"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/scalar"
+)
+
+// shownBytes bounds how much of a value a message repeats.
+const shownBytes = 48
+
+// append adds a resolved cell to dst, and reports whether it fits the column.
+func (c *column) append(dst *batch.Column, cell Cell) bool {
+	if cell.Kind == Text && c.appendText(dst, cell.Bytes) {
+		return true
+	}
+	if cell.Kind == Text && !c.spare {
+		return false
+	}
+	dst.AppendNull()
+	return true
+}
+
+func (c *column) appendText(dst *batch.Column, text []byte) (ok bool) {
+	switch c.Type.Kind {
+	case batch.String:
+		if ok = utf8.Valid(text); ok {
+			dst.AppendText(text)
+		}
+	case batch.Double:
+		var f float64
+		if f, ok = scalar.ParseFloat(Trim(text)); ok {
+			dst.Floats = append(dst.Floats, f)
+		}
+	default:
+		var n int64
+		if n, ok = c.parseInt(Trim(text)); ok {
+			dst.Ints = append(dst.Ints, n)
+		}
+	}
+	return ok
+}
+
+// parseInt reads a value of any kind that is held in Column.Ints.
+func (c *column) parseInt(text []byte) (int64, bool) {
+	switch c.Type.Kind {
+	case batch.Timestamp:
+		return c.times.Parse(text)
+	case batch.Bool:
+		truth, ok := scalar.ParseBool(text)
+		if truth {
+			return 1, ok
+		}
+		return 0, ok
+	default:
+		n, ok := scalar.ParseWhole(text)
+		least, greatest := c.Type.Kind.Range()
+		return n, ok && n >= least && n <= greatest
+	}
+}
+
+// explain says why text does not fit the column.
+func (c *column) explain(text []byte) string {
+	var want string
+	switch kind := c.Type.Kind; kind {
+	case batch.String:
+		want = "valid UTF-8"
+	case batch.Double:
+		want = "a number"
+	case batch.Bool:
+		want = "true or false"
+	case batch.Timestamp:
+		want = "a date and time that exist, written like 2026-01-31 12:30:00"
+		if _, ok := scalar.ParseFloat(Trim(text)); ok {
+			want = "a date and time; for a count since 1970, declare the column as BIGINT and use TO_TIMESTAMP_LTZ"
+		}
+	default:
+		least, greatest := kind.Range()
+		want = "a whole number"
+		if _, ok := scalar.ParseFloat(Trim(text)); ok {
+			want += fmt.Sprintf(" from %d to %d", least, greatest)
+		}
+	}
+	return fmt.Sprintf("column %q (%s) cannot hold %s: expected %s", c.Name, c.Type.Kind, Show(text), want)
+}
+
+// Trim returns text without the spaces and tabs around it.
+func Trim(text []byte) []byte {
+	if len(text) > 0 && text[0] > ' ' && text[len(text)-1] > ' ' {
+		return text
+	}
+	return bytes.Trim(text, " \t")
+}
+
+// Show returns text for a message: quoted, shortened and safe to print.
+func Show(text []byte) string {
+	if len(text) <= shownBytes {
+		return strconv.Quote(string(text))
+	}
+	end := shownBytes
+	for end > shownBytes-utf8.UTFMax && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return strconv.Quote(string(text[:end])) + "..."
+}
+
+// AppendFolded appends a name in a form that is the same for all its letter cases.
+func AppendFolded(dst, name []byte) []byte {
+	for len(name) > 0 {
+		r, size := utf8.DecodeRune(name)
+		dst, name = utf8.AppendRune(dst, unicode.ToLower(unicode.ToUpper(r))), name[size:]
+	}
+	return dst
+}

@@ -1,0 +1,129 @@
+package csv
+
+import (
+	"bytes"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/format"
+	"github.com/headwater/headwater/internal/format/cell"
+	"github.com/headwater/headwater/internal/format/scan"
+	"github.com/headwater/headwater/internal/option"
+	"github.com/headwater/headwater/internal/scalar"
+)
+
+type encoder struct {
+	dialect
+	names       []string
+	writers     []cell.Writer
+	quoteValues bool // The delimiter may occur in a number or a time.
+	text        []byte
+}
+
+func newEncoder(schema batch.Schema, zone *time.Location, options *option.Reader) format.Encoder {
+	e := &encoder{dialect: readDialect(options), names: schema.Names()}
+	e.quoteValues = strings.IndexByte(valueMarks, e.delimiter) >= 0
+	for range schema {
+		e.writers = append(e.writers, cell.Writer{Zone: zone})
+	}
+	return e
+}
+
+func (e *encoder) AppendHeader(dst []byte) []byte {
+	for i, name := range e.names {
+		if i > 0 {
+			dst = append(dst, e.delimiter)
+		}
+		dst = e.appendString(dst, []byte(name))
+	}
+	return append(dst, '\n')
+}
+
+func (e *encoder) AppendRows(dst []byte, b *batch.Batch) []byte {
+	for row := range b.Len {
+		start := len(dst)
+		for i, c := range b.Columns {
+			if i > 0 {
+				dst = append(dst, e.delimiter)
+			}
+			switch {
+			case c.IsNull(row) || c.Type.Kind == batch.Null:
+				dst = append(dst, e.null...)
+			case c.Type.Kind == batch.String:
+				dst = e.appendString(dst, c.Text(row))
+			case e.quoteValues:
+				dst = append(e.writers[i].Append(append(dst, e.quote), c, row), e.quote)
+			default:
+				dst = e.writers[i].Append(dst, c, row)
+			}
+		}
+		if len(dst) == start { // Readers skip a blank line.
+			dst = append(dst, e.quote, e.quote)
+		}
+		dst = append(dst, '\n')
+	}
+	return dst
+}
+
+func (e *encoder) appendString(dst, text []byte) []byte {
+	if e.escapeFormulas && isFormula(text) {
+		e.text = append(append(e.text[:0], '\''), text...)
+		text = e.text
+	}
+	if !e.needsQuotes(text) {
+		return appendValid(dst, text)
+	}
+	dst = append(dst, e.quote)
+	for {
+		at := bytes.IndexByte(text, e.quote)
+		if at < 0 {
+			return append(appendValid(dst, text), e.quote)
+		}
+		dst, text = append(appendValid(dst, text[:at]), e.quote, e.quote), text[at+1:]
+	}
+}
+
+// needsQuotes also counts the other usual delimiters, as a spreadsheet that splits at one of them
+// could find a formula in the middle of a field.
+func (e *encoder) needsQuotes(text []byte) bool {
+	for _, c := range text {
+		if c == e.delimiter || c == e.quote || c < ' ' || c == ',' || c == ';' {
+			return true
+		}
+	}
+	return len(text) == 0 || string(text) == e.null || len(cell.Trim(scan.TrimBOM(text))) < len(text)
+}
+
+// isFormula reports whether a spreadsheet would compute text. A signed number is only a number.
+func isFormula(text []byte) bool {
+	for len(text) > 0 && text[0] == ' ' {
+		text = text[1:]
+	}
+	if len(text) == 0 {
+		return false
+	}
+	switch text[0] {
+	case '=', '@', '\t', '\r', '\n':
+		return true
+	case '+', '-':
+		whole, fraction, _ := bytes.Cut(text, []byte("."))
+		_, number := scalar.ParseInt(whole)
+		return !number || len(bytes.TrimLeft(fraction, "0123456789")) > 0
+	default:
+		return false
+	}
+}
+
+// appendValid appends text with U+FFFD for each byte that is not UTF-8.
+func appendValid(dst, text []byte) []byte {
+	if utf8.Valid(text) {
+		return append(dst, text...)
+	}
+	for len(text) > 0 {
+		r, size := utf8.DecodeRune(text)
+		dst, text = utf8.AppendRune(dst, r), text[size:]
+	}
+	return dst
+}

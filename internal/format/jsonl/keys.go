@@ -1,0 +1,100 @@
+package jsonl
+
+import (
+	"bytes"
+	"unicode/utf8"
+
+	"github.com/headwater/headwater/internal/format"
+	"github.com/headwater/headwater/internal/format/cell"
+	"github.com/headwater/headwater/internal/format/scan"
+)
+
+// names says which slot each key fills.
+type names struct {
+	exact, folded map[string]int
+	skip          int // The slot of a key that is not read.
+}
+
+func newNames(columns format.Columns) *names {
+	n := &names{exact: map[string]int{}, folded: map[string]int{}, skip: len(columns.Read)}
+	for _, f := range columns.Declared {
+		n.exact[f.Name] = n.skip
+	}
+	for slot, f := range columns.Schema() {
+		n.exact[f.Name] = slot
+	}
+	for _, f := range columns.Declared {
+		key, slot := string(cell.AppendFolded(nil, []byte(f.Name))), n.exact[f.Name]
+		if _, ambiguous := n.folded[key]; ambiguous {
+			slot = n.skip
+		}
+		n.folded[key] = slot
+	}
+	return n
+}
+
+func (n *names) find(key []byte) (slot int, exact bool) {
+	if slot, ok := n.exact[string(key)]; ok {
+		return slot, true
+	}
+	var buf [64]byte
+	if slot, ok := n.folded[string(cell.AppendFolded(buf[:0], key))]; ok && utf8.Valid(key) {
+		return slot, false
+	}
+	return n.skip, false
+}
+
+const (
+	cacheBits = 9
+	// maxCachedKeys keeps probes short. Past it the cache starts afresh.
+	maxCachedKeys = 1 << cacheBits / 2
+)
+
+// keyCache remembers the slots of the keys that have been met, by their first and last words.
+type keyCache struct {
+	names   *names
+	count   int
+	entries [1 << cacheBits]cachedKey
+	middles []byte
+}
+
+type cachedKey struct {
+	head, tail   uint64
+	length, slot uint16 // The length counts the closing quote, so only an unused entry has none.
+	middle       uint32 // Where the bytes between head and tail are in middles.
+}
+
+// keyWords returns words that cover the first and last 8 of the bytes from start to end.
+func keyWords(w *scan.Window, start, end int) (head, tail uint64) {
+	excess := max(8-(end-start), 0) * 8 & 63
+	return w.Word(start) << excess, w.Word(end-8) >> excess
+}
+
+func home(head, tail uint64) uint64 {
+	const golden = 0x9e3779b97f4a7c15
+	return (head>>7 + tail) * golden >> (64 - cacheBits)
+}
+
+// find returns the slot of the key from start to end, which takes in its closing quote.
+func (c *keyCache) find(w *scan.Window, start, end int) int {
+	head, tail := keyWords(w, start, end)
+	middle := w.Text(min(start+8, end), max(min(start+8, end), end-8))
+	for i := home(head, tail); ; i++ {
+		e := &c.entries[i%uint64(len(c.entries))]
+		if e.head == head && e.tail == tail && int(e.length) == end-start && bytes.HasPrefix(c.middles[e.middle:], middle) {
+			return int(e.slot)
+		}
+		if e.length > 0 {
+			continue
+		}
+		slot, _ := c.names.find(w.Text(start, end-1))
+		if c.count == maxCachedKeys {
+			clear(c.entries[:])
+			c.count, c.middles = 0, c.middles[:0]
+			return slot
+		}
+		*e = cachedKey{head, tail, uint16(end - start), uint16(slot), uint32(len(c.middles))}
+		c.count, c.middles = c.count+1, append(c.middles, middle...)
+		return slot
+	}
+}

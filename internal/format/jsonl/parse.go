@@ -1,0 +1,91 @@
+package jsonl
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+
+	"github.com/headwater/headwater/internal/format/cell"
+	"github.com/headwater/headwater/internal/format/scan"
+)
+
+func (s *syntax) Parse(cells []cell.Cell, data []byte) (length int, ok bool, problem string) {
+	line := scan.FirstLine(data)
+	r := reader{text: scan.TrimBOM(scan.TrimEnding(line))}
+	if r.skipSpace(); r.at == len(r.text) {
+		return len(line), false, ""
+	}
+	problem = s.parseObject(cells, &r)
+	return len(line), problem == "", problem
+}
+
+func (s *syntax) parseObject(cells []cell.Cell, r *reader) (problem string) {
+	if r.peek() != '{' {
+		return "expected one JSON object on each line, found " + cell.Show(r.text[r.at:])
+	}
+	clear(s.exact)
+	for more := r.open(true); more; more = r.next(true) {
+		key, ok := r.key()
+		if !ok {
+			return r.explain("")
+		}
+		key, _ = s.Resolve(0, key)
+		value, ok := r.value(1)
+		if !ok {
+			return r.explain(" in the value of " + cell.Show(key.Bytes))
+		}
+		if slot, exact := s.names.find(key.Bytes); slot < len(cells) && (exact || !s.exact[slot]) {
+			cells[slot], s.exact[slot] = value, exact
+		}
+	}
+	if r.want == "" {
+		if r.skipSpace(); r.at < len(r.text) {
+			r.fail("the end of the line after the object")
+		}
+	}
+	if r.want != "" {
+		return r.explain("")
+	}
+	for slot, c := range cells[:s.required] {
+		if c.Kind == cell.Missing {
+			name := s.columns.Declared[s.columns.Read[slot]].Name
+			return fmt.Sprintf("column %q has no key in the object, and 'json.fail-on-missing-field' is set", name)
+		}
+	}
+	return ""
+}
+
+func (r *reader) explain(where string) string {
+	if r.at == len(r.text) {
+		return fmt.Sprintf("the line ends too soon%s: expected %s", where, r.want)
+	}
+	return fmt.Sprintf("invalid JSON at byte %d%s: expected %s, found %s", r.at+1, where, r.want, cell.Show(r.text[r.at:]))
+}
+
+func (s *syntax) Resolve(slot int, c cell.Cell) (cell.Cell, bool) {
+	switch c.Kind {
+	case cell.Missing:
+		return cell.Cell{Kind: cell.Null}, slot >= s.required
+	case cell.Token:
+		return resolveToken(c.Bytes)
+	case cell.Escaped:
+		s.text = appendUnescaped(s.text[:0], c.Bytes)
+		return cell.Cell{Bytes: s.text, Kind: cell.Text}, true
+	case cell.Nested:
+		s.compact.Reset()
+		if bytes.ContainsAny(c.Bytes, " \t\r") && json.Compact(&s.compact, c.Bytes) == nil {
+			c.Bytes = s.compact.Bytes()
+		}
+		return cell.Cell{Bytes: c.Bytes, Kind: cell.Text}, true
+	default:
+		return c, true
+	}
+}
+
+// resolveToken checks that text is one number, true, false or null, perhaps with spaces after it.
+func resolveToken(text []byte) (cell.Cell, bool) {
+	r := reader{text: text}
+	c, ok := r.value(MaxDepth)
+	r.skipSpace()
+	return c, ok && r.at == len(text)
+}
