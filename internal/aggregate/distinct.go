@@ -105,6 +105,7 @@ func (s *distinct) Merge(groups, rows []uint32, partial []*batch.Column) error {
 	values := batch.Batch{Columns: s.pairs[1:]}
 	for i, row := range rows {
 		for r := codec.NewReader(partial[0].Text(int(row))); r.Len() > 0; {
+			r.Limit(r.Len() + distinctRows*len(s.pairs)*codec.MaxValueBytes)
 			r.Batch(&values)
 			if values.Len > distinctRows || len(values.Deleted) > 0 || slices.ContainsFunc(values.Columns, (*batch.Column).HasNulls) {
 				r.Failf("these are not the values of a set")

@@ -19,6 +19,9 @@ const Version = 1
 // MaxBatchBytes bounds the memory of one decoded batch, unless Reader.Limit sets less.
 const MaxBatchBytes = 1<<31 - 1
 
+// MaxValueBytes bounds the memory that a decoded value takes beyond its share of the data.
+const MaxValueBytes = maxEntryBytes + 4
+
 // ErrMalformed is wrapped by every error of a Reader.
 var ErrMalformed = errors.New("malformed data")
 
