@@ -1,0 +1,220 @@
+// Package syntax parses Flink SQL into a tree. It knows the grammar and nothing of tables or
+// functions, and refuses by name the parts of the language that Headwater lacks.
+package syntax
+
+import (
+	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/option"
+)
+
+const (
+	// MaxSourceBytes bounds the text of a pipeline.
+	MaxSourceBytes = 1 << 20
+	// MaxDepth bounds the height of the tree, so that whoever walks it may recurse.
+	MaxDepth = 256
+	// MaxNameBytes bounds a name, which plans repeat wherever it is used.
+	MaxNameBytes = 1024
+)
+
+// Name is an identifier without its quotes. The zero Name stands for one that was left out.
+type Name struct {
+	Text string
+	Pos  diag.Pos
+}
+
+// Statement is a *CreateTable, *CreateView, *Set, *Insert or *Output.
+type Statement interface{ statement() }
+
+// CreateTable declares a source or a sink.
+type CreateTable struct {
+	Name        Name
+	IfNotExists bool
+	Columns     []ColumnDef
+	Watermark   *Watermark
+	PrimaryKey  []Name
+	Options     option.List
+}
+
+// ColumnDef is a stored column, which has a Type, or a computed one.
+type ColumnDef struct {
+	Name     Name
+	Type     batch.Type
+	NotNull  bool
+	Computed Expr
+}
+
+// Watermark is WATERMARK FOR Column AS Expr.
+type Watermark struct {
+	Column Name
+	Expr   Expr
+}
+
+// NamedQuery is the body of a view, or one entry of a WITH clause.
+type NamedQuery struct {
+	Name    Name
+	Columns []Name // Empty if the query's own names stand.
+	Query   Query
+}
+
+// CreateView names a query.
+type CreateView struct {
+	NamedQuery
+	IfNotExists bool
+	Local       bool
+}
+
+// Set changes a setting.
+type Set struct{ option.Option }
+
+// Insert writes a query's rows to a table.
+type Insert struct {
+	Table   Name
+	Columns []Name // Empty for all of them.
+	Query   Query
+}
+
+// Output is a query that stands alone.
+type Output struct {
+	Pos   diag.Pos
+	Query Query
+}
+
+func (*CreateTable) statement() {}
+func (*CreateView) statement()  {}
+func (*Set) statement()         {}
+func (*Insert) statement()      {}
+func (*Output) statement()      {}
+
+// Query is a *Select, *Union or *With.
+type Query interface {
+	// Position returns where the query starts.
+	Position() diag.Pos
+}
+
+// Select is one SELECT and its clauses. Those that are left out are nil.
+type Select struct {
+	Pos      diag.Pos
+	Items    []Item
+	From     From
+	Where    Expr
+	GroupPos diag.Pos
+	GroupBy  []Expr
+	Having   Expr
+}
+
+// Item is one entry of a select list. Without an Expr it is * or Table.*.
+type Item struct {
+	Pos   diag.Pos
+	Expr  Expr
+	Alias Name
+	Table Name
+}
+
+// Union is UNION ALL of two or more queries.
+type Union struct{ Branches []Query }
+
+// With is a query and the named queries that it may read.
+type With struct {
+	Pos   diag.Pos
+	Named []NamedQuery
+	Body  Query
+}
+
+// Position implements Query.
+func (q *Select) Position() diag.Pos { return q.Pos }
+
+// Position implements Query.
+func (q *Union) Position() diag.Pos { return q.Branches[0].Position() }
+
+// Position implements Query.
+func (q *With) Position() diag.Pos { return q.Pos }
+
+// From is what a query reads: one of Table, Query and Window.
+type From struct {
+	Table   Name
+	Query   Query
+	Window  *Window
+	Alias   Name
+	Columns []Name // New names for the columns, if any.
+}
+
+// Window is a call of TUMBLE or HOP. Slide is nil for TUMBLE, and Offset may be.
+type Window struct {
+	Pos                 diag.Pos
+	Data                From
+	Time                Name
+	Size, Slide, Offset Expr
+}
+
+// Expr is a *Column, *Literal, *Timestamp, *Months, *Call, *Cast or *Switch.
+type Expr interface {
+	// Position returns the place to blame: an operator, or else the first word.
+	Position() diag.Pos
+	height() int
+}
+
+type node struct {
+	pos   diag.Pos
+	below int // The levels of the tree under this one.
+}
+
+func (n node) Position() diag.Pos { return n.pos }
+func (n node) height() int        { return n.below + 1 }
+
+// Column is a column's name, perhaps after its table's.
+type Column struct {
+	node
+	Table, Name Name
+}
+
+// Literal is a constant.
+type Literal struct {
+	node
+	Value batch.Value
+}
+
+// Timestamp is TIMESTAMP 'Text', whose value depends on the time zone.
+type Timestamp struct {
+	node
+	Text string
+}
+
+// Months is an interval of months or years, which has no fixed length.
+type Months struct {
+	node
+	Count int64
+}
+
+// Call is a function, an aggregate or an operator. Keyword forms such as EXTRACT(YEAR FROM ts)
+// have their keywords as leading or trailing string arguments, and CASE always has its ELSE.
+type Call struct {
+	node
+	Name     string // In upper case.
+	Args     []Expr
+	Operator bool // It was not written as Name(Args).
+	Star     bool // As in COUNT(*).
+	Distinct bool
+	Filter   Expr
+}
+
+// Cast is CAST(Arg AS Type).
+type Cast struct {
+	node
+	Arg  Expr
+	Type batch.Type
+}
+
+// Switch is CASE Operand WHEN ... END. It is apart from Call so that the tree holds Operand once.
+type Switch struct {
+	node
+	Operand Expr
+	Arms    []Arm
+	Else    Expr
+}
+
+// Arm is WHEN Values THEN Result.
+type Arm struct {
+	Values []Expr
+	Result Expr
+}

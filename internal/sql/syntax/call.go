@@ -1,0 +1,121 @@
+package syntax
+
+import (
+	"slices"
+	"strings"
+)
+
+// call parses a name, its arguments in parentheses, and the clauses that may follow them.
+func (p *parser) call() Expr {
+	pos := p.pos()
+	c := &Call{Name: strings.ToUpper(p.anyName().Text)}
+	switch c.Name {
+	case "CAST":
+		cast := &Cast{}
+		p.parenthesised(func() {
+			cast.Arg = p.expr()
+			p.expect("AS")
+			cast.Type = p.dataType()
+		})
+		cast.node = p.over(pos, cast.Arg)
+		return cast
+	case "TRY_CAST":
+		p.unsupported(pos, c.Name, "use CAST: a row that it cannot convert is rejected, counted and kept")
+	case "EXISTS":
+		p.refuseSubquery()
+	}
+	p.parenthesised(func() { p.arguments(c) })
+	if p.at("FILTER", "(") {
+		p.advance()
+		p.parenthesised(func() {
+			p.expect("WHERE")
+			c.Filter = p.expr()
+		})
+	}
+	if p.at("OVER") && p.ahead[1].key != "," && p.ahead[1].key != "FROM" {
+		p.unsupported(p.pos(), "OVER", useWindow)
+	}
+	c.node = p.over(pos, append(slices.Clip(c.Args), c.Filter)...)
+	return c
+}
+
+func (p *parser) arguments(c *Call) {
+	add := func(e Expr) { c.Args = append(c.Args, e) }
+	// then adds an argument if keyword comes next.
+	then := func(keyword string) {
+		if p.accept(keyword) {
+			add(p.expr())
+		}
+	}
+	switch {
+	case p.at(")"):
+		return
+	case p.accept("*"):
+		c.Star = true
+		return
+	}
+	switch c.Name {
+	case "EXTRACT":
+		add(p.timeUnit())
+		p.expect("FROM")
+		add(p.expr())
+	case "TIMESTAMPADD", "TIMESTAMPDIFF":
+		add(p.timeUnit())
+	case "FLOOR", "CEIL", "CEILING":
+		if add(p.expr()); p.accept("TO") {
+			add(p.timeUnit())
+		}
+	case "POSITION":
+		add(p.exprFrom(sumLevel))
+		then("IN")
+		then("FROM")
+	case "SUBSTRING", "OVERLAY":
+		if add(p.expr()); c.Name == "OVERLAY" {
+			then("PLACING")
+		}
+		if p.at("FROM") {
+			then("FROM")
+			then("FOR")
+		}
+	case "TRIM":
+		p.trim(c)
+		return
+	default:
+		if c.Distinct = p.accept("DISTINCT"); !c.Distinct && !p.at("ALL", "*") {
+			p.acceptAll()
+		}
+		add(p.expr())
+	}
+	for p.accept(",") {
+		add(p.expr())
+	}
+}
+
+// timeUnit parses a word such as HOUR. Which ones a function takes is its own affair.
+func (p *parser) timeUnit() Expr {
+	pos, t := p.pos(), p.token()
+	if t.kind != wordToken && t.kind != stringToken {
+		p.expected("a unit of time", "write one such as SECOND, HOUR or DAY")
+	}
+	return stringLiteral(pos, strings.TrimPrefix(strings.ToUpper(p.advance().text), "SQL_TSI_"))
+}
+
+// trim parses [BOTH | LEADING | TRAILING] [characters] [FROM] text.
+func (p *parser) trim(c *Call) {
+	c.Name = "BTRIM"
+	if p.ahead[1].key != ")" {
+		switch {
+		case p.accept("LEADING"):
+			c.Name = "LTRIM"
+		case p.accept("TRAILING"):
+			c.Name = "RTRIM"
+		default:
+			p.accept("BOTH")
+		}
+	}
+	bare := p.accept("FROM")
+	c.Args = []Expr{p.expr()}
+	if !bare && p.accept("FROM") {
+		c.Args = []Expr{p.expr(), c.Args[0]}
+	}
+}

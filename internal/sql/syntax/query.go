@@ -1,0 +1,193 @@
+package syntax
+
+func (p *parser) atSubquery() bool {
+	next := p.ahead[1].key
+	return p.at("(") && (next == "SELECT" || next == "WITH" || next == "(" || p.at("(", "VALUES", "("))
+}
+
+func (p *parser) query() Query {
+	defer p.descend()()
+	if !p.at("WITH") {
+		return p.union()
+	}
+	q := &With{Pos: p.pos()}
+	p.advance()
+	if p.at("RECURSIVE") && p.ahead[1].key != "AS" {
+		p.unsupported(p.pos(), "WITH RECURSIVE", "a named query can read only those before it")
+	}
+	p.list(func() {
+		named := NamedQuery{Name: p.name("a name for the query")}
+		if p.at("(") {
+			named.Columns = p.names()
+		}
+		p.expect("AS")
+		named.Query = p.subquery()
+		q.Named = append(q.Named, named)
+	})
+	if p.at("INSERT") {
+		p.expected("SELECT", "put INSERT INTO first, as in INSERT INTO t WITH ... SELECT ...")
+	}
+	q.Body = p.union()
+	return q
+}
+
+func (p *parser) subquery() (q Query) {
+	p.parenthesised(func() { q = p.query() })
+	return q
+}
+
+func (p *parser) union() Query {
+	branches := []Query{p.branch()}
+	for p.at("UNION") {
+		if !p.accept("UNION", "ALL") {
+			p.unsupported(p.pos(), "UNION without ALL", "use UNION ALL, which keeps repeated rows")
+		}
+		branches = append(branches, p.branch())
+	}
+	switch key := p.token().key; key {
+	case "INTERSECT", "EXCEPT", "MINUS":
+		p.unsupported(p.pos(), key, "combine the queries with UNION ALL, then GROUP BY a window and compare counts")
+	case "ORDER":
+		p.unsupported(p.pos(), "ORDER BY", "remove it, and sort the output afterwards")
+	case "LIMIT", "FETCH", "OFFSET":
+		p.unsupported(p.pos(), key, "remove it; to see the first rows, pipe the output to head")
+	case "WINDOW", "QUALIFY":
+		p.unsupported(p.pos(), "the "+key+" clause", useWindow)
+	}
+	if len(branches) == 1 {
+		return branches[0]
+	}
+	return &Union{Branches: branches}
+}
+
+const useWindow = "aggregate over TUMBLE or HOP, with GROUP BY window_start, window_end"
+
+func (p *parser) branch() Query {
+	switch {
+	case p.at("("):
+		return p.subquery()
+	case p.at("VALUES"):
+		p.unsupported(p.pos(), "VALUES", "put the rows in a file, and declare a table over it")
+	}
+	q := &Select{Pos: p.pos()}
+	p.expect("SELECT")
+	if p.at("DISTINCT") {
+		p.unsupported(p.pos(), "SELECT DISTINCT", "GROUP BY the columns within a window of TUMBLE or HOP")
+	}
+	p.acceptAll()
+	p.list(func() { q.Items = append(q.Items, p.item()) })
+	if p.token().kind == endToken || p.at(";") || p.at(")") || p.at("UNION") {
+		p.unsupported(q.Pos, "SELECT without FROM", "select from a table; the 'datagen' connector makes rows from nothing")
+	}
+	if !p.accept("FROM") {
+		hint := "look for a missing comma or operator before this"
+		if last := q.Items[len(q.Items)-1]; last.Alias.Text != "" {
+			hint = quote(last.Alias.Text) + " was read as an alias; look for a missing comma or a misspelt FROM"
+		}
+		p.expected("FROM", p.misspelt(hint, "FROM"))
+	}
+	q.From = p.from()
+	if p.accept("WHERE") {
+		q.Where = p.expr()
+	}
+	if p.at("GROUP") {
+		q.GroupPos = p.pos()
+		p.expect("GROUP", "BY")
+		p.list(func() { q.GroupBy = append(q.GroupBy, p.groupKey()) })
+	}
+	if p.accept("HAVING") {
+		q.Having = p.expr()
+	}
+	return q
+}
+
+// acceptAll skips the ALL of SELECT ALL or SUM(ALL x), but not a column of that name.
+func (p *parser) acceptAll() {
+	next := p.ahead[1]
+	if next.kind == symbolToken && next.key != "(" && next.key != "*" || next.key == "FROM" || next.key == "AS" {
+		return
+	}
+	p.accept("ALL")
+}
+
+func (p *parser) groupKey() Expr {
+	switch {
+	case p.at("GROUPING", "SETS"):
+		p.unsupported(p.pos(), "GROUPING SETS", "write a query for each grouping, with UNION ALL between them")
+	case p.at("ROLLUP", "("), p.at("CUBE", "("):
+		p.unsupported(p.pos(), p.token().key, "write a query for each grouping, with UNION ALL between them")
+	}
+	return p.expr()
+}
+
+func (p *parser) item() Item {
+	item := Item{Pos: p.pos()}
+	switch {
+	case p.accept("*"):
+	case p.ahead[1].key == "." && p.ahead[2].key == "*":
+		item.Table = p.name("a table's name")
+		p.expect(".", "*")
+	default:
+		item.Expr = p.expr()
+		item.Alias = p.alias()
+	}
+	return item
+}
+
+// alias parses AS and a name, or a name alone if it cannot start a clause.
+func (p *parser) alias() Name {
+	if p.accept("AS") {
+		return p.name("an alias")
+	}
+	switch p.token().key {
+	case "CREATE", "CROSS", "END", "EXCEPT", "FETCH", "FOR", "FULL", "GROUP", "INNER", "INSERT", "INTERSECT",
+		"LEFT", "LIMIT", "MATCH_RECOGNIZE", "MINUS", "NATURAL", "OFFSET", "ORDER", "PARTITION", "QUALIFY",
+		"RIGHT", "SET", "TABLESAMPLE", "WINDOW":
+		return Name{}
+	}
+	if !p.atName() {
+		return Name{}
+	}
+	return p.anyName()
+}
+
+func (p *parser) from() From {
+	from := p.relation()
+	if from.Alias = p.alias(); from.Alias.Text != "" && p.at("(") {
+		from.Columns = p.names()
+	}
+	const noJoin = "combine the streams with UNION ALL and GROUP BY a window, or look values up with CASE"
+	switch key := p.token().key; key {
+	case "JOIN", "INNER", "LEFT", "RIGHT", "FULL", "CROSS", "NATURAL":
+		p.unsupported(p.pos(), "JOIN", noJoin)
+	case ",":
+		p.unsupported(p.pos(), "a JOIN of several tables in FROM", noJoin)
+	case "FOR":
+		p.unsupported(p.pos(), "FOR SYSTEM_TIME", "remove the clause")
+	case "MATCH_RECOGNIZE", "TABLESAMPLE":
+		p.unsupported(p.pos(), key, "filter with WHERE, or "+useWindow)
+	}
+	return from
+}
+
+// relation parses a table, a subquery or a window function, without an alias.
+func (p *parser) relation() (from From) {
+	defer p.descend()()
+	switch {
+	case p.atSubquery():
+		from.Query = p.subquery()
+	case p.at("("), p.at("TABLE", "("):
+		p.accept("TABLE")
+		if p.atSubquery() {
+			return From{Query: p.subquery()}
+		}
+		p.parenthesised(func() { from = p.relation() })
+	case p.at("LATERAL", "("), p.at("LATERAL", "TABLE"), p.at("UNNEST", "("):
+		p.unsupported(p.pos(), p.token().key, "select from a table, a view, a subquery, TUMBLE or HOP")
+	case p.token().kind == wordToken && p.ahead[1].key == "(":
+		from.Window = p.window()
+	default:
+		from.Table = p.tableName()
+	}
+	return from
+}
