@@ -1,0 +1,145 @@
+package graph
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/expr"
+	"github.com/headwater/headwater/internal/progress"
+)
+
+// Describe says on one line what a node does. The text is safe to show on a terminal.
+func Describe(n *Node) string { return diag.Printable(describe(n)) }
+
+func describe(n *Node) string {
+	switch op := n.Op.(type) {
+	case *Scan:
+		return describeScan(op, n.Schema)
+	case *Filter:
+		return "filter " + op.Condition.String()
+	case *Project:
+		if len(op.Exprs) == 0 {
+			return "project no columns"
+		}
+		return "project " + aliased(op.Exprs, n.Schema)
+	case *Union:
+		return "union all"
+	case *Window:
+		return fmt.Sprintf("window %s on %s", op.Windows, quoted(n.Inputs[0].Schema[op.Time].Name))
+	case *Aggregate:
+		return describeAggregate(op, n.Inputs[0].Schema)
+	case *LocalView:
+		return "local view " + quoted(op.Name)
+	case *Sink:
+		text := "write to standard output"
+		if op.Table != nil {
+			text = "write " + quoted(op.Table.Name)
+		}
+		if op.Scope != Global {
+			text += " (" + string(op.Scope) + ")"
+		}
+		return text
+	}
+	panic(fmt.Sprintf("graph: unknown operator %T", n.Op))
+}
+
+func describeScan(op *Scan, schema batch.Schema) string {
+	read := schema[:len(op.Read)]
+	text := fmt.Sprintf("scan %s [%s]", quoted(op.Table.Name), aliased(Columns(read), read))
+	if len(op.Computed) > 0 {
+		text += " compute " + aliased(op.Computed, schema[len(read):])
+	}
+	if op.Time >= 0 {
+		text += " time " + quoted(schema[op.Time].Name)
+		if op.Delay > 0 {
+			text += " - " + progress.Span(op.Delay)
+		}
+	}
+	return text
+}
+
+func describeAggregate(op *Aggregate, input batch.Schema) string {
+	text := fmt.Sprintf("aggregate %s on %s", op.Windows, quoted(input[op.Time].Name))
+	if op.End >= 0 {
+		text += " per " + quoted(input[op.End].Name)
+	}
+	var keys, calls []string
+	for _, key := range op.Keys {
+		keys = append(keys, quoted(input[key].Name))
+	}
+	for _, call := range op.Calls {
+		calls = append(calls, call.Text)
+	}
+	if len(keys) > 0 {
+		text += " by " + strings.Join(keys, ", ")
+	}
+	if len(calls) > 0 {
+		text += ": " + strings.Join(calls, ", ")
+	}
+	return text
+}
+
+// aliased writes a select list. A column that is named after its expression needs no AS.
+func aliased(exprs []*expr.Expr, schema batch.Schema) string {
+	parts := make([]string, len(exprs))
+	for i, e := range exprs {
+		parts[i] = e.String()
+		if name := quoted(schema[i].Name); parts[i] != name && parts[i] != schema[i].Name {
+			parts[i] += " AS " + name
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// quoted writes a name as expressions do.
+func quoted(name string) string { return expr.Column(0, batch.Field{Name: name}).String() }
+
+// String lists all that decides the pipeline's answers, except the tables' options: two graphs
+// with one listing compute the same. It is not escaped for a terminal.
+func (g *Graph) String() string {
+	var out strings.Builder
+	fmt.Fprintf(&out, "zone %s\n", g.Settings.Zone)
+	for _, n := range g.Nodes {
+		var table *Table
+		detail := ""
+		switch op := n.Op.(type) {
+		case *Scan:
+			table = op.Table
+		case *Sink:
+			table = op.Table
+		case *Aggregate:
+			for _, call := range op.Calls {
+				detail += fmt.Sprint(" ", call.Args)
+			}
+		}
+		fmt.Fprintf(&out, "#%d", n.ID)
+		for i, in := range n.Inputs {
+			if i == 0 {
+				out.WriteString(" <-")
+			}
+			fmt.Fprintf(&out, " #%d", in.ID)
+		}
+		fmt.Fprintf(&out, ": %s\n", describe(n))
+		if detail != "" {
+			fmt.Fprintf(&out, "    arguments%s\n", detail)
+		}
+		if table != nil {
+			fmt.Fprintf(&out, "    table (%s)\n", listColumns(table.Columns, table.NotNull))
+		}
+		fmt.Fprintf(&out, "    (%s)\n", listColumns(n.Schema, nil))
+	}
+	return out.String()
+}
+
+func listColumns(schema batch.Schema, notNull []bool) string {
+	parts := make([]string, len(schema))
+	for i, f := range schema {
+		parts[i] = quoted(f.Name) + " " + f.Type.String()
+		if i < len(notNull) && notNull[i] {
+			parts[i] += " NOT NULL"
+		}
+	}
+	return strings.Join(parts, ", ")
+}

@@ -1,0 +1,84 @@
+package graph
+
+import (
+	"slices"
+
+	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/expr"
+)
+
+// Optimize rewrites g in place to give the same rows with less work, and numbers its nodes.
+// Nodes must have every input before its readers. No pass moves an expression past a filter or
+// into a branch, so the same rows fail as before, except by expressions that nothing uses.
+func (g *Graph) Optimize() {
+	for _, pass := range []func([]*Node){elideWindows, prune, mergeProjections} {
+		g.collect()
+		pass(g.Nodes)
+	}
+	g.collect()
+}
+
+// collect lists and numbers the nodes that reach a sink, those that a pass has added included.
+func (g *Graph) collect() {
+	var nodes []*Node
+	seen := map[*Node]bool{}
+	var visit func(*Node)
+	visit = func(n *Node) {
+		if seen[n] {
+			return
+		}
+		seen[n] = true
+		for _, in := range n.Inputs {
+			visit(in)
+		}
+		n.ID = len(nodes)
+		nodes = append(nodes, n)
+	}
+	for _, n := range g.Nodes {
+		if _, ok := n.Op.(*Sink); ok {
+			visit(n)
+		}
+	}
+	g.Nodes = nodes
+}
+
+// Columns returns a reference to each column of schema.
+func Columns(schema batch.Schema) []*expr.Expr {
+	exprs := make([]*expr.Expr, len(schema))
+	for i, f := range schema {
+		exprs[i] = expr.Column(i, f)
+	}
+	return exprs
+}
+
+// eachColumn calls visit for every reference to a column in e.
+func eachColumn(e *expr.Expr, visit func(column int)) {
+	if e.Op == expr.OpColumn {
+		visit(e.Column)
+	}
+	for _, arg := range e.Args {
+		eachColumn(arg, visit)
+	}
+}
+
+// substitute returns e with each reference to a column replaced.
+func substitute(e *expr.Expr, with func(column int) *expr.Expr) *expr.Expr {
+	if e.Op == expr.OpColumn {
+		return with(e.Column)
+	}
+	out := *e
+	out.Args = slices.Clone(e.Args)
+	for i, arg := range e.Args {
+		out.Args[i] = substitute(arg, with)
+	}
+	return &out
+}
+
+// reads returns the input columns that an aggregate needs besides End.
+func (a *Aggregate) reads() []int {
+	columns := append([]int{a.Time}, a.Keys...)
+	for _, call := range a.Calls {
+		columns = append(columns, call.Args...)
+	}
+	return columns
+}

@@ -1,0 +1,180 @@
+package graph
+
+import (
+	"slices"
+
+	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/expr"
+)
+
+// columnSet marks some columns of a node, by their indexes before pruning.
+type columnSet []bool
+
+func (s columnSet) add(column int) { s[column] = true }
+
+// pick returns the items at the marked indexes.
+func pick[T any](items []T, s columnSet) []T {
+	var out []T
+	for i, item := range items {
+		if s[i] {
+			out = append(out, item)
+		}
+	}
+	return out
+}
+
+// renumber returns each marked column's index among those marked.
+func (s columnSet) renumber() []int {
+	indexes, next := make([]int, len(s)), 0
+	for i, marked := range s {
+		if indexes[i] = -1; marked {
+			indexes[i] = next
+			next++
+		}
+	}
+	return indexes
+}
+
+// prune drops the columns, expressions and aggregate calls that no sink depends on.
+// It replaces stateless operators and never changes one, as two nodes may share it.
+func prune(nodes []*Node) {
+	kept, needs := make([]columnSet, len(nodes)), make([]columnSet, len(nodes))
+	for _, n := range nodes {
+		kept[n.ID] = make(columnSet, len(n.Schema))
+	}
+	for _, n := range slices.Backward(nodes) {
+		needs[n.ID] = demand(n, kept[n.ID])
+		for _, in := range n.Inputs {
+			for column, needed := range needs[n.ID] {
+				if needed {
+					kept[in.ID].add(column)
+				}
+			}
+		}
+	}
+	for _, n := range nodes {
+		var has columnSet // The columns that the input has, once it is narrowed.
+		for i, in := range n.Inputs {
+			switch n.Op.(type) {
+			case *Project, *Aggregate:
+				has = kept[in.ID]
+			default: // It would copy or pass on whatever it is given.
+				has = needs[n.ID]
+				n.Inputs[i] = narrow(in, pick(has, kept[in.ID]))
+			}
+		}
+		rebuild(n, kept[n.ID], has.renumber())
+	}
+}
+
+// demand takes the columns that n's readers use, and adds those that n cannot help making.
+// It returns the columns that n needs from each input.
+func demand(n *Node, kept columnSet) columnSet {
+	if scan, ok := n.Op.(*Scan); ok {
+		demandScan(scan, kept)
+		return nil
+	}
+	needs := make(columnSet, len(n.Inputs[0].Schema))
+	switch op := n.Op.(type) {
+	case *Project:
+		for _, e := range pick(op.Exprs, kept) {
+			eachColumn(e, needs.add)
+		}
+		return needs
+	case *Aggregate:
+		fixed := len(WindowColumns) + len(op.Keys)
+		fill(kept[:fixed])
+		op.Calls = pick(op.Calls, kept[fixed:])
+		for _, column := range op.reads() {
+			needs.add(column)
+		}
+		if op.End >= 0 {
+			needs.add(op.End)
+		}
+		return needs
+	case *Filter:
+		eachColumn(op.Condition, kept.add)
+	case *Window:
+		kept.add(op.Time)
+		fill(kept[len(needs):])
+	case *Sink:
+		fill(kept)
+	}
+	copy(needs, kept)
+	return needs
+}
+
+func demandScan(scan *Scan, kept columnSet) {
+	if scan.Time >= 0 {
+		kept.add(scan.Time)
+	}
+	for _, e := range pick(scan.Computed, kept[len(scan.Read):]) {
+		eachColumn(e, kept.add)
+	}
+	for i, column := range scan.Read {
+		if scan.Table.NotNull[column] {
+			kept.add(i)
+		}
+	}
+}
+
+func fill(s columnSet) {
+	for i := range s {
+		s.add(i)
+	}
+}
+
+// narrow returns a node with only the marked columns of n: n itself if that is all of them.
+func narrow(n *Node, s columnSet) *Node {
+	if !slices.Contains(s, false) {
+		return n
+	}
+	return &Node{Op: &Project{pick(Columns(n.Schema), s)}, Inputs: []*Node{n}, Schema: pick(n.Schema, s), Pos: n.Pos}
+}
+
+// rebuild cuts n down to its kept columns. moved gives the new index of each input column.
+func rebuild(n *Node, kept columnSet, moved []int) {
+	n.Schema = pick(n.Schema, kept)
+	switch op := n.Op.(type) {
+	case *Scan:
+		scan, moved := *op, kept.renumber()
+		scan.Read = pick(op.Read, kept)
+		scan.Computed = moveExprs(pick(op.Computed, kept[len(op.Read):]), moved, n.Schema)
+		if op.Time >= 0 {
+			scan.Time = moved[op.Time]
+		}
+		n.Op = &scan
+	case *Filter:
+		n.Op = &Filter{moveExprs([]*expr.Expr{op.Condition}, moved, n.Inputs[0].Schema)[0]}
+	case *Project:
+		n.Op = &Project{moveExprs(pick(op.Exprs, kept), moved, n.Inputs[0].Schema)}
+	case *Window:
+		n.Op = &Window{Windows: op.Windows, Time: moved[op.Time]}
+	case *Aggregate:
+		a := &Aggregate{Windows: op.Windows, Time: moved[op.Time], End: -1, Keys: moveColumns(op.Keys, moved)}
+		if op.End >= 0 {
+			a.End = moved[op.End]
+		}
+		for _, call := range op.Calls {
+			call.Args = moveColumns(call.Args, moved)
+			a.Calls = append(a.Calls, call)
+		}
+		n.Op = a
+	}
+}
+
+func moveColumns(columns, moved []int) (out []int) {
+	for _, column := range columns {
+		out = append(out, moved[column])
+	}
+	return out
+}
+
+func moveExprs(exprs []*expr.Expr, moved []int, schema batch.Schema) (out []*expr.Expr) {
+	for _, e := range exprs {
+		out = append(out, substitute(e, func(column int) *expr.Expr {
+			return expr.Column(moved[column], schema[moved[column]])
+		}))
+	}
+	return out
+}

@@ -1,0 +1,295 @@
+package sql
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/headwater/headwater/internal/aggregate"
+	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/expr"
+	"github.com/headwater/headwater/internal/graph"
+	"github.com/headwater/headwater/internal/sql/syntax"
+)
+
+// grouping collects the keys and calls of one GROUP BY.
+//
+// The select list and HAVING are bound twice over. First they are bound to the input's columns,
+// with each call standing as one more column after those. Then lift moves them onto the
+// aggregate's output, where a key is recognised by what it computes, however it is spelt.
+type grouping struct {
+	*binder
+	input  *relation
+	traits []column
+	op     *graph.Aggregate
+	schema batch.Schema // Of the aggregate.
+
+	// The Project before the aggregate: the input's columns, then computed keys and arguments.
+	exprs    []*expr.Expr
+	computed exprSet
+
+	keys  exprSet                 // Their columns in schema.
+	calls map[string]int          // Their indexes in op.Calls.
+	refs  map[*expr.Expr]diag.Pos // Where each column was named.
+}
+
+func (b *binder) groupedSelect(q *syntax.Select, r *relation, aliases *names) (*relation, error) {
+	g := &grouping{
+		binder: b, input: r, traits: r.traits(), op: &graph.Aggregate{}, schema: slices.Clone(graph.WindowColumns),
+		exprs: graph.Columns(r.node.Schema), computed: b.newExprSet(),
+		keys: b.newExprSet(), calls: map[string]int{}, refs: map[*expr.Expr]diag.Pos{},
+	}
+	if err := g.bindKeys(q, aliases); err != nil {
+		return nil, err
+	}
+	items, err := g.scope("", aliases).items(q.Items, r)
+	if err != nil {
+		return nil, err
+	}
+	var having *expr.Expr
+	if q.Having != nil {
+		if having, err = g.scope("HAVING", aliases).condition(q.Having); err != nil {
+			return nil, err
+		}
+	}
+	out, err := g.build(q.GroupPos)
+	if err != nil {
+		return nil, err
+	}
+	for i, it := range items {
+		if items[i].value, err = g.lift(it.value, it.pos); err != nil {
+			return nil, err
+		}
+	}
+	if having != nil {
+		if having, err = g.lift(having, q.Having.Position()); err != nil {
+			return nil, err
+		}
+		if err := b.filter(out, q.Having.Position(), having); err != nil {
+			return nil, err
+		}
+	}
+	return b.selectItems(q.Pos, out, items)
+}
+
+func (g *grouping) bindKeys(q *syntax.Select, aliases *names) error {
+	s := g.rowScope(g.input, "GROUP BY", aliases)
+	windowed := false
+	for _, key := range q.GroupBy {
+		key, err := g.unalias(key, q, aliases)
+		if err != nil {
+			return err
+		}
+		e, err := s.bind(key)
+		if err != nil {
+			return err
+		}
+		if e.Op == expr.OpColumn && g.traits[e.Column].bound != noBound {
+			windowed = true
+		} else if _, repeated := g.keys.find(e); !repeated {
+			g.keys.put(e, len(g.schema))
+			g.op.Keys = append(g.op.Keys, g.column(e))
+			g.schema = append(g.schema, batch.Field{Name: nameFor(e), Type: e.Type})
+		}
+	}
+	if !windowed {
+		return needsWindow(q.GroupPos, "GROUP BY without a window", g.input)
+	}
+	return nil
+}
+
+// unalias returns the selected expression that key is the alias of, or else key.
+func (g *grouping) unalias(key syntax.Expr, q *syntax.Select, aliases *names) (syntax.Expr, error) {
+	switch k := key.(type) {
+	case *syntax.Literal:
+		if k.Value.Type.Kind.IsInteger() {
+			return nil, unsupported(k.Position(), "GROUP BY a column's number", "write the column's name or alias")
+		}
+	case *syntax.Column:
+		if k.Table.Text == "" && g.input.names.matches(k.Name.Text) == nil {
+			if i, err := aliases.find(k.Name); err != nil {
+				return nil, err
+			} else if i >= 0 {
+				return q.Items[i].Expr, nil
+			}
+		}
+	}
+	return key, nil
+}
+
+// column returns the aggregate's input column that holds e.
+func (g *grouping) column(e *expr.Expr) int {
+	if e.Op == expr.OpColumn {
+		return e.Column
+	}
+	index, ok := g.computed.find(e)
+	if !ok {
+		index, g.exprs = len(g.exprs), append(g.exprs, e)
+		g.computed.put(e, index)
+	}
+	return index
+}
+
+// nameFor names a column that the user never sees, so that it reads well in a plan.
+func nameFor(e *expr.Expr) string {
+	if e.Op == expr.OpColumn {
+		return e.Name
+	}
+	return plainName(e.String())
+}
+
+func plainName(text string) string {
+	return fmt.Sprintf("%.100s", strings.ReplaceAll(text, "`", ""))
+}
+
+func (g *grouping) scope(clause string, aliases *names) *scope {
+	s := g.rowScope(g.input, clause, aliases)
+	resolve := s.column
+	s.column = func(ref *syntax.Column) (*expr.Expr, error) {
+		e, err := resolve(ref)
+		g.refs[e] = ref.Position()
+		return e, err
+	}
+	s.aggregate = func(call *syntax.Call) (*expr.Expr, error) { return g.call(call, aliases) }
+	return s
+}
+
+// call binds an aggregate call, and returns the column that stands for it until lift.
+func (g *grouping) call(c *syntax.Call, aliases *names) (*expr.Expr, error) {
+	if c.Star && (c.Name != "COUNT" || c.Distinct) || !c.Star && len(c.Args) == 0 {
+		return nil, diag.Errorf(c.Position(), "%s needs an argument", c.Name).
+			WithHint("name a column, as in %s(x); COUNT(*) counts rows", c.Name)
+	}
+	s := g.rowScope(g.input, "another aggregate", aliases)
+	args, err := s.bindAll(c.Args)
+	if err != nil {
+		return nil, err
+	}
+	var filter *expr.Expr
+	if c.Filter != nil {
+		s.clause = "FILTER"
+		if filter, err = s.condition(c.Filter); err != nil {
+			return nil, err
+		}
+	}
+	call := graph.Call{Text: callText(c, args, filter)}
+	if filter != nil {
+		if args, err = s.filtered(c.Position(), args, filter); err != nil {
+			return nil, err
+		}
+	}
+	var types []batch.Type
+	for _, arg := range args {
+		call.Args, types = append(call.Args, g.column(arg)), append(types, arg.Type)
+	}
+	identity := fmt.Sprint(c.Name, c.Distinct, call.Args)
+	index, repeated := g.calls[identity]
+	if !repeated {
+		if call.Function, err = aggregate.Bind(c.Name, c.Distinct, types); err != nil {
+			return nil, locate(err, c.Position())
+		}
+		index, g.op.Calls = len(g.op.Calls), append(g.op.Calls, call)
+		g.calls[identity] = index
+		g.schema = append(g.schema, batch.Field{Name: plainName(call.Text), Type: call.Function.Result()})
+	}
+	return expr.Column(len(g.traits)+index, g.schema[g.firstCall()+index]), nil
+}
+
+func (g *grouping) firstCall() int { return len(graph.WindowColumns) + len(g.op.Keys) }
+
+// filtered makes a call's arguments NULL where filter does not hold, as aggregates skip NULLs.
+func (s *scope) filtered(pos diag.Pos, args []*expr.Expr, filter *expr.Expr) (_ []*expr.Expr, err error) {
+	if len(args) == 0 {
+		args = []*expr.Expr{expr.Literal(batch.Value{Type: batch.Of(batch.Bool), Int: 1})}
+	}
+	for i, arg := range args {
+		if args[i], err = s.apply(pos, "CASE", filter, arg, expr.Literal(batch.Value{Null: true})); err != nil {
+			return nil, err
+		}
+		if err := s.spend(pos, s.shapeOf(filter).terms); err != nil {
+			return nil, err
+		}
+	}
+	return args, nil
+}
+
+func callText(c *syntax.Call, args []*expr.Expr, filter *expr.Expr) string {
+	parts := make([]string, len(args))
+	for i, arg := range args {
+		parts[i] = arg.String()
+	}
+	inside := strings.Join(parts, ", ")
+	switch {
+	case c.Star:
+		inside = "*"
+	case c.Distinct:
+		inside = "DISTINCT " + inside
+	}
+	if filter != nil {
+		return fmt.Sprintf("%s(%s) FILTER (WHERE %s)", c.Name, inside, filter)
+	}
+	return c.Name + "(" + inside + ")"
+}
+
+// build adds the Aggregate and the Project before it. Each row of the result is in one window,
+// so another GROUP BY may follow without a window function.
+func (g *grouping) build(pos diag.Pos) (*relation, error) {
+	if err := checkWidth(pos, len(g.schema)); err != nil {
+		return nil, err
+	}
+	list := make([]string, len(g.exprs))
+	for i, e := range g.exprs {
+		list[i] = nameFor(e)
+	}
+	input, err := g.project(pos, g.input.node, g.exprs, list)
+	if err != nil {
+		return nil, err
+	}
+	w := g.input.window
+	g.op.Windows, g.op.Time, g.op.End = w.windows, w.time, w.end
+	out := &relation{columns: windowColumns(0)}
+	out.window = &windowing{windows: w.windows, time: outputColumn(windowTime), end: outputColumn(windowEnd)}
+	out.node, err = g.add(pos, g.op, distinct(g.schema), input)
+	return out, err
+}
+
+// outputColumn returns where an Aggregate puts a bound of the window.
+func outputColumn(b bound) int { return int(b - windowStart) }
+
+// lift rewrites e over the aggregate's output. pos is blamed for a column that * stands for.
+func (g *grouping) lift(e *expr.Expr, pos diag.Pos) (*expr.Expr, error) {
+	if e.Op == expr.OpLiteral {
+		return e, nil
+	}
+	index, isKey := g.keys.find(e)
+	switch {
+	case isKey:
+	case e.Op == expr.OpCall:
+		out := *e
+		out.Args = make([]*expr.Expr, len(e.Args))
+		for i, arg := range e.Args {
+			var err error
+			if out.Args[i], err = g.lift(arg, pos); err != nil {
+				return nil, err
+			}
+		}
+		return &out, nil
+	case e.Column >= len(g.traits):
+		index = g.firstCall() + e.Column - len(g.traits)
+	case g.traits[e.Column].bound != noBound:
+		index = outputColumn(g.traits[e.Column].bound)
+	default:
+		return nil, g.ungrouped(e, pos)
+	}
+	return expr.Column(index, g.schema[index]), nil
+}
+
+func (g *grouping) ungrouped(e *expr.Expr, pos diag.Pos) error {
+	if named, ok := g.refs[e]; ok {
+		pos = named
+	}
+	name := g.input.names.list[slices.IndexFunc(g.input.columns, func(c column) bool { return c.index == e.Column })]
+	return diag.Errorf(pos, "column %q is neither grouped nor aggregated", name).
+		WithHint("add it to GROUP BY, or use an aggregate such as MAX(%s)", written(name))
+}

@@ -1,0 +1,151 @@
+package sql
+
+import (
+	"strings"
+
+	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/expr"
+	"github.com/headwater/headwater/internal/graph"
+	"github.com/headwater/headwater/internal/progress"
+	"github.com/headwater/headwater/internal/sql/syntax"
+)
+
+// relation is a stream as a query sees it. Its node may have more columns, and other names.
+// Readers share what its fields point to, so they replace a field and never change its contents.
+type relation struct {
+	node    *graph.Node
+	names   *names
+	columns []column   // For each of names.
+	window  *windowing // Nil unless each row belongs to one window.
+	label   string     // For messages, as in `table "t"`.
+	alias   string     // What may stand before a dot.
+	untimed *table     // A table without a WATERMARK that the rows come from, to blame in a hint.
+}
+
+type column struct {
+	index     int  // In the node's schema.
+	eventTime bool // The watermark holds for it, so windows may be made from it.
+	bound     bound
+}
+
+// bound says which of graph.WindowColumns a column is a copy of.
+type bound uint8
+
+const (
+	noBound bound = iota
+	windowStart
+	windowEnd
+	windowTime
+)
+
+// windowing is what a GROUP BY needs to know of the window function before it. The two columns of
+// the node are carried along whether or not the queries in between select them.
+type windowing struct {
+	windows   progress.Windows
+	time, end int
+}
+
+func (r *relation) field(i int) batch.Field { return r.node.Schema[r.columns[i].index] }
+
+// ref returns an expression for a column of the node.
+func (r *relation) ref(index int) *expr.Expr { return expr.Column(index, r.node.Schema[index]) }
+
+// values returns an expression for each column that queries see.
+func (r *relation) values() []*expr.Expr {
+	exprs := make([]*expr.Expr, len(r.columns))
+	for i, c := range r.columns {
+		exprs[i] = r.ref(c.index)
+	}
+	return exprs
+}
+
+// traits returns what is known of each column of the node, by its index there.
+func (r *relation) traits() []column {
+	traits := make([]column, len(r.node.Schema))
+	for _, c := range r.columns {
+		traits[c.index] = c
+	}
+	return traits
+}
+
+func (r *relation) checkQualifier(table syntax.Name) error {
+	if table.Text == "" || strings.EqualFold(table.Text, r.alias) {
+		return nil
+	}
+	err := diag.Errorf(table.Pos, "this query reads no table called %q", table.Text)
+	if r.alias == "" {
+		return err.WithHint("remove it, or name the subquery with AS %s", written(table.Text))
+	}
+	return err.WithHint("FROM calls it %q; a name with a dot in it goes in backticks", r.alias)
+}
+
+// find returns the index in r.columns of the column that ref names.
+func (r *relation) find(ref *syntax.Column) (int, error) {
+	if err := r.checkQualifier(ref.Table); err != nil {
+		return 0, err
+	}
+	if r.names.matches(ref.Name.Text) == nil && isWindowColumn(ref.Name.Text) && r.window == nil {
+		return 0, diag.Errorf(ref.Name.Pos, "%s has no column %q", r.label, ref.Name.Text).
+			WithHint("a window function adds it, as in %s", r.tumbleExample())
+	}
+	return r.names.column(ref.Name, r.label)
+}
+
+// eventTime returns the name of a column that windows may be made from.
+func (r *relation) eventTime() (string, bool) {
+	for i, c := range r.columns {
+		if c.eventTime {
+			return r.names.list[i], true
+		}
+	}
+	return "", false
+}
+
+func (r *relation) tumbleExample() string {
+	table, time := r.alias, "ts"
+	if table == "" {
+		table = "t"
+	}
+	if name, ok := r.eventTime(); ok {
+		time = name
+	}
+	return "FROM TUMBLE(" + written(table) + ", " + written(time) + ", INTERVAL '1' MINUTE)"
+}
+
+// renamed returns a copy of r whose columns have the given names, if there are any.
+func (r relation) renamed(columns []syntax.Name) (*relation, error) {
+	if len(columns) == 0 {
+		return &r, nil
+	}
+	if len(columns) != len(r.columns) {
+		return nil, diag.Errorf(columns[0].Pos, "the list names %s, but the query has %d", countColumns(len(columns)), len(r.columns)).
+			WithHint("give one name for each of %s", brief(r.names.list))
+	}
+	r.names = &names{}
+	for _, name := range columns {
+		if r.names.exact[name.Text] != nil {
+			return nil, listedTwice(name)
+		}
+		r.names.add(name.Text)
+	}
+	return &r, nil
+}
+
+func listedTwice(name syntax.Name) error {
+	return diag.Errorf(name.Pos, "column %q is listed twice", name.Text).WithHint("name each column once")
+}
+
+// project adds a Project whose columns are named by list, made distinct.
+func (b *binder) project(pos diag.Pos, input *graph.Node, exprs []*expr.Expr, list []string) (*graph.Node, error) {
+	schema := make(batch.Schema, len(exprs))
+	for i, e := range exprs {
+		schema[i] = batch.Field{Name: list[i], Type: e.Type}
+	}
+	return b.add(pos, &graph.Project{Exprs: exprs}, distinct(schema), input)
+}
+
+// carried returns the columns that must go with r's rows for a later GROUP BY.
+func (r *relation) carried() []*expr.Expr {
+	return []*expr.Expr{r.ref(r.window.time), r.ref(r.window.end)}
+}

@@ -1,0 +1,125 @@
+package sql
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/expr"
+	"github.com/headwater/headwater/internal/graph"
+	"github.com/headwater/headwater/internal/sql/syntax"
+)
+
+func (b *binder) output(s *syntax.Output) error {
+	r, err := b.query(s.Query, &b.catalog)
+	if err != nil {
+		return err
+	}
+	input, err := b.project(s.Pos, r.node, r.values(), r.names.list)
+	if err != nil {
+		return err
+	}
+	_, err = b.add(s.Pos, &graph.Sink{Scope: graph.Global}, input.Schema, input)
+	return err
+}
+
+func (b *binder) insert(s *syntax.Insert) error {
+	e, err := b.catalog.find(s.Table)
+	if err != nil {
+		return err
+	}
+	t := e.table
+	if t == nil {
+		return diag.Errorf(s.Table.Pos, "%q is a view, which cannot be written to", s.Table.Text).
+			WithHint("declare a table for the results, with CREATE TABLE")
+	}
+	targets, err := t.targets(s)
+	if err != nil {
+		return err
+	}
+	r, err := b.query(s.Query, &b.catalog)
+	if err != nil {
+		return err
+	}
+	exprs, err := t.assign(s, targets, r)
+	if err != nil {
+		return err
+	}
+	input, err := b.add(s.Query.Position(), &graph.Project{Exprs: exprs}, t.Columns, r.node)
+	if err != nil {
+		return err
+	}
+	if sink := b.sinks[t.Table]; sink != nil {
+		sink.Inputs = append(sink.Inputs, input)
+		return nil
+	}
+	b.sinks[t.Table], err = b.add(s.Table.Pos, &graph.Sink{Table: t.Table, Scope: t.scope}, t.Columns, input)
+	return err
+}
+
+// targets returns the table's column for each of the query's.
+func (t *table) targets(s *syntax.Insert) (targets []int, err error) {
+	listed := make([]bool, len(t.Columns))
+	for _, name := range s.Columns {
+		i, err := t.stored(name)
+		if err != nil {
+			return nil, err
+		}
+		if listed[i] {
+			return nil, listedTwice(name)
+		}
+		listed[i], targets = true, append(targets, i)
+	}
+	for i, f := range t.Columns {
+		if s.Columns == nil {
+			targets = append(targets, i)
+		} else if !listed[i] && t.NotNull[i] {
+			return nil, diag.Errorf(s.Columns[0].Pos, "column %q is NOT NULL, but this list leaves it out", f.Name).
+				WithHint("add it to the list, and select a value for it")
+		}
+	}
+	return targets, nil
+}
+
+// assign returns an expression over r for each of the table's columns.
+func (t *table) assign(s *syntax.Insert, targets []int, r *relation) ([]*expr.Expr, error) {
+	if len(r.columns) != len(targets) {
+		wanted := make([]string, len(targets))
+		for i, target := range targets {
+			wanted[i] = t.Columns[target].Name
+		}
+		return nil, diag.Errorf(s.Query.Position(), "the query has %s, but the INSERT takes %d", countColumns(len(r.columns)), len(targets)).
+			WithHint("select, in this order, a value for each of %s", brief(wanted))
+	}
+	exprs := make([]*expr.Expr, len(t.Columns))
+	for i, f := range t.Columns {
+		exprs[i] = expr.Literal(batch.Value{Type: f.Type, Null: true})
+	}
+	for i, value := range r.values() {
+		f := t.Columns[targets[i]]
+		e, err := expr.Assign(value, f.Type)
+		if err != nil {
+			return nil, diag.Errorf(itemPos(s.Query, i), "column %q of %s is %s, but this value is %s", f.Name, t.owner(), f.Type, value.Type).
+				WithHint("columns match by position, not by name; reorder them, or write CAST(... AS %s)", f.Type)
+		}
+		exprs[targets[i]] = e
+	}
+	return exprs, nil
+}
+
+func countColumns(n int) string {
+	if n == 1 {
+		return "1 column"
+	}
+	return fmt.Sprintf("%d columns", n)
+}
+
+// brief lists names for a hint.
+func brief(list []string) string {
+	const most = 20
+	if len(list) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(list[:most], ", "), len(list)-most)
+	}
+	return strings.Join(list, ", ")
+}

@@ -1,0 +1,180 @@
+package sql
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/expr"
+	"github.com/headwater/headwater/internal/graph"
+	"github.com/headwater/headwater/internal/progress"
+	"github.com/headwater/headwater/internal/sql/syntax"
+)
+
+func isWindowColumn(name string) bool {
+	return slices.ContainsFunc(graph.WindowColumns, func(f batch.Field) bool { return strings.EqualFold(f.Name, name) })
+}
+
+// windowColumns returns the traits of graph.WindowColumns where they start at first.
+func windowColumns(first int) []column {
+	return []column{
+		{index: first, bound: windowStart},
+		{index: first + 1, bound: windowEnd},
+		{index: first + 2, bound: windowTime, eventTime: true},
+	}
+}
+
+// window binds TUMBLE or HOP. It always adds a Window, which a pass removes where it can.
+func (b *binder) window(w *syntax.Window, tables *catalog) (*relation, error) {
+	r, err := b.from(w.Data, tables)
+	if err != nil {
+		return nil, err
+	}
+	time, err := r.names.column(w.Time, r.label)
+	if err != nil {
+		return nil, err
+	}
+	if !r.columns[time].eventTime {
+		return nil, r.notEventTime(w.Time, time)
+	}
+	windows, err := b.windows(w)
+	if err != nil {
+		return nil, err
+	}
+
+	// The new window's columns take the names, and any of an earlier window get a suffix.
+	list := slices.Concat(graph.WindowColumns.Names(), r.names.list)
+	if err := checkWidth(w.Pos, len(list)); err != nil {
+		return nil, err
+	}
+	fields := make(batch.Schema, len(list))
+	for i, name := range list {
+		fields[i].Name = name
+	}
+	list = distinct(fields)[len(graph.WindowColumns):].Names()
+	input, err := b.project(w.Pos, r.node, r.values(), list)
+	if err != nil {
+		return nil, err
+	}
+	out := &relation{names: &names{}, label: r.label, alias: r.alias}
+	for i, name := range r.names.list {
+		if slices.Contains(graph.WindowColumns.Names(), name) {
+			name = list[i]
+		}
+		out.names.add(name)
+		out.columns = append(out.columns, column{index: i})
+	}
+	for _, f := range graph.WindowColumns {
+		out.names.add(f.Name)
+	}
+	out.columns = append(out.columns, windowColumns(len(list))...)
+	out.window = &windowing{windows: windows, time: time, end: len(list) + 1}
+	out.node, err = b.add(w.Pos, &graph.Window{Windows: windows, Time: time}, slices.Concat(input.Schema, graph.WindowColumns), input)
+	return out, err
+}
+
+func (r *relation) notEventTime(name syntax.Name, i int) error {
+	err := diag.Errorf(name.Pos, "%q has no watermark, so its windows could never close", name.Text)
+	if other, ok := r.eventTime(); ok {
+		return err.WithHint("use %s, the column that the WATERMARK holds for", written(other))
+	}
+	if r.untimed == nil {
+		if r.window != nil {
+			return err.WithHint("after a window, the WATERMARK holds for window_time: select that in %s, and use it here", r.label)
+		}
+		return err.WithHint("in %s, select the WATERMARK column unchanged (or window_time, after a window), in every branch of a UNION ALL", r.label)
+	}
+	// Name the column that was asked for if the table has it, or else any timestamp.
+	rows, time := r.untimed.rows, ""
+	for j, declared := range rows.names.list {
+		if rows.field(j).Type.Kind == batch.Timestamp && (time == "" || declared == r.names.list[i]) {
+			time = written(declared)
+		}
+	}
+	if time == "" {
+		return err.WithHint("give %s a TIMESTAMP column, stored or computed, and for it: WATERMARK FOR ts AS ts - INTERVAL '5' SECOND", r.untimed.owner())
+	}
+	return err.WithHint("add to the columns of %s: WATERMARK FOR %[2]s AS %[2]s - INTERVAL '5' SECOND", r.untimed.owner(), time)
+}
+
+func (b *binder) windows(w *syntax.Window) (windows progress.Windows, err error) {
+	windows.Zone = b.graph.Settings.Zone
+	if windows.Size, err = b.windowSpan(w.Size, "a window's size", true); err != nil {
+		return windows, err
+	}
+	if w.Offset != nil {
+		if windows.Offset, err = b.windowSpan(w.Offset, "a window's offset", false); err != nil {
+			return windows, err
+		}
+	}
+	if windows.Slide = windows.Size; w.Slide == nil {
+		return windows, nil
+	}
+	if windows.Slide, err = b.windowSpan(w.Slide, "a window's slide", true); err != nil {
+		return windows, err
+	}
+	if windows.Slide > windows.Size {
+		return windows, diag.Errorf(w.Slide.Position(), "the slide, %s, is longer than the size, %s", progress.Span(windows.Slide), progress.Span(windows.Size)).
+			WithHint("HOP takes the slide first and the size second; rows between such windows would be lost")
+	}
+	if panes := windows.Size / windows.Pane(); panes > progress.MaxPanesPerWindow {
+		return windows, diag.Errorf(w.Slide.Position(), "each window would have %d panes of %s, more than the limit of %d", panes, progress.Span(windows.Pane()), progress.MaxPanesPerWindow).
+			WithHint("use a longer slide, and one that divides the size")
+	}
+	return windows, nil
+}
+
+func (b *binder) windowSpan(e syntax.Expr, what string, positive bool) (int64, error) {
+	span, err := b.span(e, what)
+	switch {
+	case err != nil:
+		return 0, err
+	case positive && span <= 0:
+		return 0, diag.Errorf(e.Position(), "%s must be above zero", what).WithHint("give one such as INTERVAL '1' MINUTE")
+	case span%progress.Millisecond != 0:
+		return 0, diag.Errorf(e.Position(), "%s must be whole milliseconds", what).WithHint("round it, as in INTERVAL '0.001' SECOND")
+	}
+	return span, nil
+}
+
+// span evaluates a constant interval, in microseconds.
+func (b *binder) span(e syntax.Expr, what string) (int64, error) {
+	if _, ok := e.(*syntax.Months); ok {
+		return 0, diag.Errorf(e.Position(), "%s cannot be months or years, whose lengths vary", what).
+			WithHint("use days, as in INTERVAL '30' DAY")
+	}
+	notConstant := diag.Errorf(e.Position(), "%s must be a constant interval", what).WithHint("give one such as INTERVAL '1' MINUTE")
+	s := &scope{binder: b, clause: what, column: func(*syntax.Column) (*expr.Expr, error) { return nil, notConstant }}
+	bound, err := s.bind(e)
+	if err != nil {
+		return 0, err
+	}
+	value, ok, err := expr.Constant(bound, expr.Env{Zone: b.graph.Settings.Zone})
+	if err != nil {
+		return 0, locate(err, e.Position())
+	}
+	if !ok || value.Null || bound.Type.Kind != batch.Interval {
+		return 0, notConstant
+	}
+	if value.Int > progress.MaxSpan || value.Int < -progress.MaxSpan {
+		return 0, diag.Errorf(e.Position(), "%s is longer than the limit of %s", what, progress.Span(progress.MaxSpan)).
+			WithHint("give at most 100 years")
+	}
+	return value.Int, nil
+}
+
+func needsWindow(pos diag.Pos, what string, r *relation) error {
+	if r.window == nil {
+		return unsupported(pos, what, "read "+r.tumbleExample()+", and GROUP BY window_start, window_end")
+	}
+	for i, c := range r.columns {
+		if c.bound != noBound && !isWindowColumn(r.names.list[i]) {
+			return unsupported(pos, what, "GROUP BY "+written(r.names.list[i])+", which tells the windows apart")
+		}
+	}
+	if !slices.ContainsFunc(r.columns, func(c column) bool { return c.bound != noBound }) {
+		return unsupported(pos, what, "select window_start and window_end unchanged in "+r.label+", and GROUP BY them")
+	}
+	return unsupported(pos, what, "GROUP BY window_start, window_end, and any other keys")
+}
