@@ -7,7 +7,12 @@ import (
 	"github.com/headwater/headwater/internal/batch"
 )
 
-const divisionByZero = "division by zero"
+// Causes of failure.
+const (
+	divisionByZero = "division by zero"
+	overflow       = "overflow"
+	outOfYears     = "timestamp outside the years 0001 to 9999"
+)
 
 func arithmeticOperators() []definition {
 	add, subtract := checked(addAll, addExact), checked(subtractAll, subtractExact)
@@ -143,7 +148,7 @@ func multiplyAll(out, a, b []int64, am, bm int) uint64 {
 	return unbounded
 }
 
-func divideAll(out, a, b []int64, am, bm int) (bound uint64) {
+func divideAll(out, a, b []int64, am, bm int) uint64 {
 	for i := range out {
 		if b[i&bm] == 0 || b[i&bm] == -1 {
 			return unbounded
@@ -163,10 +168,6 @@ func remainderAll(out, a, b []int64, am, bm int) uint64 {
 	return 0
 }
 
-// The exact operators return their result, or why there is none in 64 bits.
-
-const overflow = "overflow"
-
 func overflowIf(overflowed bool) string {
 	if overflowed {
 		return overflow
@@ -174,6 +175,7 @@ func overflowIf(overflowed bool) string {
 	return ""
 }
 
+// addExact and its kin return their result, or why there is none in 64 bits.
 func addExact(a, b int64) (int64, string) { return a + b, overflowIf((a+b > a) != (b > 0)) }
 
 func subtractExact(a, b int64) (int64, string) { return a - b, overflowIf((a-b < a) != (b > 0)) }
@@ -207,7 +209,7 @@ func (n *node) exact(v int64, problem string) int64 {
 	case problem != "" && problem != overflow:
 		return n.fail(problem)
 	case kind == batch.Timestamp:
-		return n.fail("timestamp outside the years 0001 to 9999")
+		return n.fail(outOfYears)
 	default:
 		return n.fail(kind.String() + " overflow")
 	}

@@ -3,6 +3,7 @@ package expr
 import (
 	"bytes"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/headwater/headwater/internal/batch"
@@ -153,7 +154,7 @@ func parseText(n *node) int64 {
 	case batch.Bool:
 		v, ok = parseBool(text)
 	case batch.Timestamp:
-		v, ok = n.timeParser().Parse(text)
+		v, ok = n.parseTimestamp(text)
 		v = truncateTo(v, n.out.Type.Precision)
 	default:
 		v, ok = parseInteger(text)
@@ -164,11 +165,22 @@ func parseText(n *node) int64 {
 	return n.exact(v, "")
 }
 
-func (p *pass) timeParser() *scalar.TimeParser {
+// parseTimestamp also takes fields without their leading zero, as in 2026-1-2 3:04:05.
+func (p *pass) parseTimestamp(text []byte) (int64, bool) {
 	if p.times == nil {
 		p.times = scalar.NewTimeParser(p.zone.location)
 	}
-	return p.times
+	if t, ok := p.times.Parse(text); ok || len(text) > maxValueBytes {
+		return t, ok
+	}
+	var padded []byte
+	for i, c := range text {
+		if i > 0 && isDigit(c) && strings.IndexByte("- T:", text[i-1]) >= 0 && (i+1 == len(text) || !isDigit(text[i+1])) {
+			padded = append(padded, '0')
+		}
+		padded = append(padded, c)
+	}
+	return p.times.Parse(padded)
 }
 
 // parseInteger drops a fraction, as Flink does.

@@ -22,7 +22,7 @@ func comparisonOperators() []definition {
 	const pair = "COMPARABLE, COMPARABLE -> BOOLEAN"
 	return []definition{
 		{names: "=", signature: pair, run: comparison(equal, 0, 1)},
-		{names: "<>/!=", signature: pair, run: comparison(unequal, 0, 1)},
+		{names: "<>", signature: pair, run: comparison(unequal, 0, 1)},
 		{names: "<", signature: pair, run: comparison(less, 0, 1)},
 		{names: "<=", signature: pair, run: comparison(lessOrEqual, 0, 1)},
 		{names: ">", signature: pair, run: comparison(less, 1, 0)},

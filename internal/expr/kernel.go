@@ -175,11 +175,11 @@ func checkLiteral[T any](arg int, parse func(string) (T, error)) func([]*Expr) e
 	}
 }
 
-// unlessLiteral says that a call can fail unless its arguments from first on are literals, which
-// its check has seen. A rewrite may have put them there, so it runs the check again.
-func unlessLiteral(first int) func(*Expr) bool {
+// unlessLiteral says that a call can fail unless Args[from:to] are literals that pass its check.
+// A rewrite may have put them there, so the check runs again.
+func unlessLiteral(from, to int) func(*Expr) bool {
 	return func(e *Expr) bool {
-		for _, arg := range e.Args[min(first, len(e.Args)):] {
+		for _, arg := range e.Args[from:min(to, len(e.Args))] {
 			if arg.Op != OpLiteral {
 				return true
 			}

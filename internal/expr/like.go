@@ -2,13 +2,14 @@ package expr
 
 import (
 	"bytes"
+	"strings"
 	"unicode/utf8"
 )
 
 func likeOperators() []definition {
 	return []definition{{
 		names: "LIKE", signature: "STRING, STRING, [STRING] -> BOOLEAN",
-		run: ints(like), check: checkLike, fails: unlessLiteral(1),
+		run: ints(like), check: checkLike, fails: unlessLiteral(1, 3),
 	}}
 }
 
@@ -26,6 +27,7 @@ type likeStep struct {
 	text []byte
 }
 
+// parseLike follows Flink where there is no ESCAPE: a backslash escapes an underscore, and nothing else.
 func parseLike(pattern, escape string, hasEscape bool) (likePattern, error) {
 	if hasEscape && utf8.RuneCountInString(escape) != 1 {
 		return nil, errorf("the ESCAPE of LIKE is not one character").WithHint("write, say, ESCAPE '!'")
@@ -41,7 +43,7 @@ func parseLike(pattern, escape string, hasEscape bool) (likePattern, error) {
 		case escaped && char != "%" && char != "_" && char != escape:
 			return nil, errorf("a LIKE pattern has an escape that is not followed by %%, _ or itself").
 				WithHint("write the escape character twice to match it")
-		case !escaped && char == escape:
+		case !escaped && char == escape, !hasEscape && char == `\` && strings.HasPrefix(pattern, "_"):
 			escaped = true
 		case escaped || char != "%" && char != "_":
 			step.text, escaped = append(step.text, char...), false

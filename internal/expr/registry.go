@@ -36,6 +36,7 @@ func always(*Expr) bool { return true }
 // registry gives the forms of each name, in the order in which they are tried. It never changes.
 var registry = index(
 	arithmeticOperators(), comparisonOperators(), logicOperators(), choiceFunctions(), likeOperators(),
+	mathFunctions(), stringFunctions(), timeFunctions(), patternFunctions(),
 )
 
 func index(groups ...[]definition) map[string][]*definition {
