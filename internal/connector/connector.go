@@ -95,3 +95,6 @@ type Files interface {
 	// "-" is standard input.
 	Paths() []string
 }
+
+// Steady is a live source that never falls quiet, and so needs no idle timeout.
+type Steady interface{ Steady() }

@@ -1,0 +1,34 @@
+// Package catalog lists the connectors and formats that are built in.
+package catalog
+
+import (
+	"io"
+	"time"
+
+	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/connector"
+	"github.com/headwater/headwater/internal/connector/blackhole"
+	"github.com/headwater/headwater/internal/connector/datagen"
+	"github.com/headwater/headwater/internal/connector/filesystem"
+	"github.com/headwater/headwater/internal/connector/printer"
+	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/format"
+	"github.com/headwater/headwater/internal/format/csv"
+	"github.com/headwater/headwater/internal/format/jsonl"
+	"github.com/headwater/headwater/internal/option"
+	"github.com/headwater/headwater/internal/runtime"
+)
+
+// NewHost returns a host with all that is built in, whose bare SELECTs write JSON Lines to stdout.
+func NewHost(stdin io.Reader, stdout io.Writer, getenv option.Variables) *runtime.Host {
+	return &runtime.Host{
+		Connectors: []connector.Connector{filesystem.Connector(), datagen.Connector(), printer.Connector(), blackhole.Connector()},
+		Formats:    []format.Format{jsonl.Format(), csv.Format()},
+		Getenv:     getenv,
+		Stdin:      stdin,
+		Stdout:     stdout,
+		Results: func(schema batch.Schema, zone *time.Location) connector.Sink {
+			return printer.NewLines(stdout, jsonl.Format().NewOutput(schema, zone, option.NewReader(nil, diag.Pos{}, nil)))
+		},
+	}
+}

@@ -1,0 +1,106 @@
+// Package cli is the headwater command.
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/headwater/headwater/internal/diag"
+)
+
+// The exit statuses.
+const (
+	exitDone     = 0
+	exitFailed   = 1
+	exitMistake  = 2 // A wrong call, pipeline, topology or file header.
+	exitRejected = 3
+)
+
+// errRejected ends a run that is done but rejected rows. Its summary has said so.
+var errRejected = errors.New("rows were rejected")
+
+// Main runs the command that the process's arguments name, and returns its exit status.
+func Main() int {
+	// A closed pipe must come back as an error from Write, so that sinks and checkpoints close.
+	signal.Ignore(syscall.SIGPIPE)
+	ctx, restore := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer restore()
+	context.AfterFunc(ctx, restore) // A second Ctrl-C ends the process at once.
+
+	called := false
+	root := &cobra.Command{
+		Use:   "headwater",
+		Short: "One stream pipeline, split between edge sites and a hub",
+		Long: "Headwater runs one SQL pipeline over many sites. Filters and partial aggregates run near\n" +
+			"the data, local results come at once, and only small partial results cross the WAN.",
+		Example: "  headwater demo\n  headwater run pipeline.sql\n" +
+			"  headwater plan pipeline.sql --topology sites.yaml",
+		Version:           version(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRun:  func(*cobra.Command, []string) { called = true },
+		CompletionOptions: cobra.CompletionOptions{HiddenDefaultCmd: true},
+	}
+	root.AddCommand(demoCommand(), runCommand(), planCommand())
+	command, err := root.ExecuteContextC(ctx)
+	if err != nil && !called {
+		fmt.Fprintf(os.Stderr, "headwater: %v\nhint: see `%s --help`\n", err, command.CommandPath())
+		return exitMistake
+	}
+	return explain(os.Stderr, err)
+}
+
+// explain prints err, if it needs printing, and returns the exit status that goes with it.
+func explain(stderr io.Writer, err error) int {
+	var mistake *diag.Error
+	switch {
+	case err == nil, errors.Is(err, errClosedPipe):
+		return exitDone
+	case errors.Is(err, errRejected):
+		return exitRejected
+	case errors.As(err, &mistake):
+		prefix := ""
+		if mistake.Pos.Source == nil {
+			prefix = "headwater: "
+		}
+		fmt.Fprintf(stderr, "%s%s\n%s", prefix, diag.Printable(mistake.Error()), mistake.Detail())
+		return exitMistake
+	default:
+		fmt.Fprintf(stderr, "headwater: %s\n", diag.Printable(first(err).Error()))
+		return exitFailed
+	}
+}
+
+// first returns the first of joined errors. The others are nearly always its echoes.
+func first(err error) error {
+	for {
+		joined, ok := err.(interface{ Unwrap() []error })
+		if !ok {
+			return err
+		}
+		err = joined.Unwrap()[0]
+	}
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+func writeJSON(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}

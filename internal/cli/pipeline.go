@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/plan"
+	"github.com/headwater/headwater/internal/sql"
+	"github.com/headwater/headwater/internal/topology"
+)
+
+// maxFileBytes bounds what is read of a pipeline or topology file. Their parsers allow less.
+const maxFileBytes = 64 << 20
+
+// pipelineFlags say how to plan a pipeline.
+type pipelineFlags struct {
+	topology  string
+	placement string
+}
+
+func (f *pipelineFlags) addTo(command *cobra.Command) {
+	command.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return fmt.Errorf("%s takes one pipeline file, and was given %d", command.Name(), len(args))
+		}
+		return nil
+	}
+	command.Flags().StringVar(&f.topology, "topology", "", "the sites and links, as a YAML `file` (default: one site)")
+	command.Flags().StringVar(&f.placement, "placement", string(plan.Auto),
+		"`mode`: auto works near the data; central, the baseline, sends every raw row to a hub")
+}
+
+func (f *pipelineFlags) plan(path string) (*plan.Plan, error) {
+	placement := plan.Placement(f.placement)
+	if placement != plan.Auto && placement != plan.Central {
+		return nil, diag.Errorf(diag.Pos{}, "--placement cannot be %q", f.placement).WithHint("give auto or central")
+	}
+	source, err := readSource(path, "pipeline")
+	if err != nil {
+		return nil, err
+	}
+	g, err := sql.Compile(source)
+	if err != nil {
+		return nil, err
+	}
+	sites := topology.Single()
+	if f.topology != "" {
+		if source, err = readSource(f.topology, "topology"); err != nil {
+			return nil, err
+		}
+		if sites, err = topology.Parse(source); err != nil {
+			return nil, err
+		}
+	}
+	return plan.New(g, sites, placement)
+}
+
+func readSource(path, what string) (*diag.Source, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, unreadable(path, what, err)
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if err != nil {
+		return nil, unreadable(path, what, err)
+	}
+	if len(text) > maxFileBytes {
+		return nil, diag.Errorf(diag.Pos{}, "%s is over %d MiB, too large for a %s", path, maxFileBytes>>20, what).
+			WithHint("check that it is not a data file")
+	}
+	return &diag.Source{Name: path, Text: string(text)}, nil
+}
+
+func unreadable(path, what string, err error) error {
+	mistake := diag.Errorf(diag.Pos{}, "cannot read the %s: %v", what, err).WithHint("give the path of a %s file", what)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return mistake
+	}
+	entries, _ := os.ReadDir(filepath.Dir(path)) // Without a listing there is just no suggestion.
+	var names []string
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	if near, ok := diag.Nearest(filepath.Base(path), names); ok {
+		return mistake.WithHint("did you mean %s?", filepath.Join(filepath.Dir(path), near))
+	}
+	return mistake
+}

@@ -1,0 +1,108 @@
+// Package datadir claims the folder in which a run keeps its checkpoints, outboxes and inboxes.
+package datadir
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/gofrs/flock"
+
+	"github.com/headwater/headwater/internal/diag"
+)
+
+// Version is that of the folder's layout.
+const Version = 1
+
+const (
+	manifestName = "headwater.json"
+	lockName     = "headwater.lock"
+)
+
+type manifest struct {
+	Version     int    `json:"version"`
+	Fingerprint string `json:"fingerprint"`
+}
+
+// Dir is a data directory that this process alone may use.
+type Dir struct {
+	path string
+	lock *flock.Flock
+}
+
+// Open claims path for the plan with the given fingerprint, and makes the folder if need be.
+func Open(path string, fingerprint uint64) (*Dir, error) {
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return nil, unusable(err)
+	}
+	d := &Dir{path: path, lock: flock.New(filepath.Join(path, lockName))}
+	locked, err := d.lock.TryLock()
+	if err != nil {
+		return nil, unusable(err)
+	}
+	if !locked {
+		return nil, diag.Errorf(diag.Pos{}, "another headwater is using the data directory %s", path).
+			WithHint("stop it first, or give this run a directory of its own")
+	}
+	if err := d.check(manifest{Version, fmt.Sprintf("%016x", fingerprint)}); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
+}
+
+func unusable(err error) error {
+	return diag.Errorf(diag.Pos{}, "cannot use the data directory: %v", err).WithHint("give --data-dir a folder that you can write")
+}
+
+func (d *Dir) check(want manifest) error {
+	path := filepath.Join(d.path, manifestName)
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return d.create(path, want)
+	}
+	if err != nil {
+		return unusable(err)
+	}
+	var have manifest
+	if err := json.Unmarshal(data, &have); err != nil || have.Version == 0 {
+		return diag.Errorf(diag.Pos{}, "%s is damaged", path).WithHint("restore it, or start again with an empty data directory")
+	}
+	if have.Version != Version {
+		return diag.Errorf(diag.Pos{}, "the data directory %s has format version %d, and this build reads version %d", d.path, have.Version, Version).
+			WithHint("use a newer headwater")
+	}
+	if have != want {
+		return diag.Errorf(diag.Pos{}, "the data directory %s belongs to a run with other queries, sites or placement", d.path).
+			WithHint("go back to those to carry that run on, or use an empty directory to start a new one")
+	}
+	return nil
+}
+
+// create writes the manifest whole or not at all.
+func (d *Dir) create(path string, m manifest) error {
+	data, err := json.Marshal(m)
+	if err != nil {
+		return err
+	}
+	file, err := os.Create(path + ".new")
+	if err != nil {
+		return unusable(err)
+	}
+	_, err = file.Write(append(data, '\n'))
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return unusable(err)
+	}
+	if err := os.Rename(file.Name(), path); err != nil {
+		return unusable(err)
+	}
+	return nil
+}
+
+// Site returns the folder of one site's broker.
+func (d *Dir) Site(name string) string { return filepath.Join(d.path, "sites", name) }
+
+// Close lets another process use the directory.
+func (d *Dir) Close() error { return d.lock.Close() }

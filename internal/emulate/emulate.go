@@ -1,0 +1,177 @@
+// Package emulate runs every site of a plan in this process. The sites are real: each has its own
+// broker, and they reach each other only over TCP, through proxies that stand for the WAN.
+package emulate
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/headwater/headwater/internal/datadir"
+	"github.com/headwater/headwater/internal/plan"
+	"github.com/headwater/headwater/internal/runtime"
+	"github.com/headwater/headwater/internal/topology"
+)
+
+// stopGrace is how long a stop waits for frames that are on their way.
+const stopGrace = 2 * time.Second
+
+// Options say how to run a plan.
+type Options struct {
+	Host       *runtime.Host
+	DataDir    string // "" keeps everything in memory.
+	RejectsDir string
+	// QueueBytes bounds each outbox and each inbox. Zero selects the default.
+	QueueBytes int64
+	// OnLink, if not nil, hears of each of the topology's cuts, and of its healing.
+	OnLink func(e topology.Event, cut bool)
+}
+
+// Run is one run of a plan.
+type Run struct {
+	plan      *plan.Plan
+	options   Options
+	tasks     []*runtime.Task // As plan.Tasks.
+	latencies runtime.Latencies
+	dir       *datadir.Dir
+	sites     *sites
+
+	started  time.Time
+	elapsed  time.Duration
+	finished bool
+}
+
+// Prepare checks all options and input, starts the sites and restores their tasks. It touches no
+// sink until all sources have passed. The caller must Close the run.
+func Prepare(p *plan.Plan, options Options) (*Run, error) {
+	r := &Run{plan: p, options: options}
+	if err := r.prepare(); err != nil {
+		return nil, errors.Join(err, r.Close())
+	}
+	r.finished = r.allFinished()
+	return r, nil
+}
+
+func (r *Run) prepare() (err error) {
+	for _, planned := range r.plan.Tasks {
+		task, err := runtime.NewTask(r.plan, planned, r.options.Host, &r.latencies)
+		if err != nil {
+			return err
+		}
+		r.tasks = append(r.tasks, task)
+	}
+	for _, task := range r.tasks {
+		if err := task.Open(); err != nil {
+			return err
+		}
+	}
+	if err := runtime.CheckFiles(r.tasks); err != nil {
+		return err
+	}
+	if r.options.DataDir != "" {
+		if r.dir, err = datadir.Open(r.options.DataDir, r.plan.Fingerprint()); err != nil {
+			return err
+		}
+	}
+	r.sites = newSites(r.plan, r.dir, r.options.QueueBytes)
+	if err := r.sites.start(); err != nil {
+		return err
+	}
+	for _, task := range r.tasks {
+		stores, err := r.sites.stores(task.Plan)
+		if err != nil {
+			return err
+		}
+		stores.Rejects = filepath.Join(r.options.RejectsDir, task.Plan.Site.Name+"-"+strconv.Itoa(task.Plan.ID)+".jsonl")
+		if err := task.Restore(stores); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Execute runs the tasks until their sources end, one fails, or ctx ends. The last is a clean stop,
+// not an error: what was read is dealt with and committed, and open windows stay open.
+func (r *Run) Execute(ctx context.Context) error {
+	r.started = time.Now()
+	running, abort := context.WithCancelCause(context.WithoutCancel(ctx))
+	var background sync.WaitGroup
+	defer background.Wait()
+	defer r.sites.network.Play(running, r.options.OnLink)()
+	defer abort(nil)
+	r.sites.connect()
+	for _, outbox := range r.sites.outboxes {
+		background.Go(func() {
+			select {
+			case err := <-outbox.Err():
+				abort(err)
+			case <-running.Done():
+			}
+		})
+	}
+	background.Go(func() { r.stopWhen(ctx, running, abort) })
+
+	var tasks sync.WaitGroup
+	for _, task := range r.tasks {
+		tasks.Go(func() {
+			if err := task.Run(running); err != nil {
+				abort(err)
+			}
+			for _, c := range task.Plan.Out {
+				r.tasks[c.To.ID].StopChannel(task)
+			}
+		})
+	}
+	tasks.Wait()
+	r.elapsed, r.finished = time.Since(r.started), r.allFinished()
+	if err := context.Cause(running); !errors.Is(err, errOutOfPatience) {
+		return err
+	}
+	return nil
+}
+
+var errOutOfPatience = errors.New("the stop has waited long enough")
+
+// stopWhen stops the tasks when stop ends, and gives their last frames a while to arrive.
+func (r *Run) stopWhen(stop, running context.Context, abort context.CancelCauseFunc) {
+	select {
+	case <-stop.Done():
+	case <-running.Done():
+		return
+	}
+	for _, task := range r.tasks {
+		task.Stop()
+	}
+	select {
+	case <-time.After(stopGrace):
+		abort(errOutOfPatience)
+	case <-running.Done():
+	}
+}
+
+func (r *Run) allFinished() bool {
+	for _, task := range r.tasks {
+		if !task.Finished() {
+			return false
+		}
+	}
+	return true
+}
+
+// Close closes the sinks and stops the sites.
+func (r *Run) Close() error {
+	var errs []error
+	for _, task := range r.tasks {
+		errs = append(errs, task.Close())
+	}
+	if r.sites != nil {
+		r.sites.close()
+	}
+	if r.dir != nil {
+		errs = append(errs, r.dir.Close())
+	}
+	return errors.Join(errs...)
+}

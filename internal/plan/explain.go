@@ -1,0 +1,214 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/graph"
+)
+
+// Explanation is a plan as `headwater plan` shows it. Its JSON form is a contract.
+type Explanation struct {
+	Placement Placement        `json:"placement"`
+	Tasks     []ExplainedTask  `json:"tasks"`
+	WAN       []Crossing       `json:"wan"`
+	Warnings  []ExplainedAlert `json:"warnings"`
+}
+
+// ExplainedTask stands for all copies of a task that have the same operators.
+type ExplainedTask struct {
+	Name      string              `json:"name"`
+	Scope     graph.Scope         `json:"scope"`
+	Sites     []string            `json:"sites"`
+	Why       string              `json:"why,omitempty"` // Why that hub won.
+	Operators []ExplainedOperator `json:"operators"`
+}
+
+// ExplainedOperator is one line of a task. Inputs are the IDs of other lines.
+type ExplainedOperator struct {
+	ID     int    `json:"id"`
+	Text   string `json:"text"`
+	Inputs []int  `json:"inputs"`
+}
+
+// Crossing is one kind of stream between sites.
+type Crossing struct {
+	From    []string `json:"from"`
+	To      []string `json:"to"`
+	Carries string   `json:"carries"` // "partials" or "rows".
+	Columns []string `json:"columns"`
+}
+
+// ExplainedAlert is a warning.
+type ExplainedAlert struct {
+	Position string `json:"position,omitempty"`
+	Message  string `json:"message"`
+	Hint     string `json:"hint,omitempty"`
+}
+
+// Explain describes the plan.
+func (p *Plan) Explain() Explanation {
+	e := Explanation{Placement: p.Placement, WAN: p.crossings(), Warnings: []ExplainedAlert{}}
+	var copies []ExplainedTask
+	for _, task := range p.Tasks {
+		one := ExplainedTask{Name: task.Name, Scope: task.Scope, Sites: []string{task.Site.Name}, Operators: explainSteps(task.Steps)}
+		if task.Hub != nil && len(p.Topology.Sites) > 1 {
+			one.Why = task.Hub.Reason()
+		}
+		copies = append(copies, one)
+	}
+	for _, alike := range groupBy(copies, func(t ExplainedTask) string { return fmt.Sprint(t.Name, t.Scope, t.Operators) }) {
+		for _, other := range alike[1:] {
+			alike[0].Sites = append(alike[0].Sites, other.Sites...)
+		}
+		e.Tasks = append(e.Tasks, alike[0])
+	}
+	for _, w := range p.Warnings {
+		e.Warnings = append(e.Warnings, ExplainedAlert{w.Pos.String(), w.Msg, w.Hint})
+	}
+	return e
+}
+
+// role is what a step does, whichever site it does it for. Roles sort in the order of the flow.
+type role struct {
+	node, rank int
+	kind       Kind
+}
+
+func (s *Step) role() role {
+	r := role{node: s.Node.ID, rank: 2, kind: s.Kind}
+	switch {
+	case s.Kind == Partial:
+		r.rank = 0
+	case s.carries() == "partials":
+		r.rank = 1
+	case s.Kind == Send || s.Kind == Receive:
+		r.rank = 3
+	}
+	return r
+}
+
+// carries says what the stream of a Send or Receive is made of.
+func (s *Step) carries() string {
+	for s.Kind == Send || s.Kind == Receive {
+		if s = s.Inputs[0]; s.Kind == Partial {
+			return "partials"
+		}
+	}
+	return "rows"
+}
+
+func explainSteps(steps []*Step) []ExplainedOperator {
+	groups := groupBy(steps, (*Step).role)
+	slices.SortStableFunc(groups, func(a, b []*Step) int {
+		x, y := a[0].role(), b[0].role()
+		return cmp.Or(x.node-y.node, x.rank-y.rank)
+	})
+	ids := map[role]int{}
+	var lines []ExplainedOperator
+	for i, group := range groups {
+		ids[group[0].role()] = i + 1
+		line := ExplainedOperator{ID: i + 1, Text: describe(group), Inputs: []int{}}
+		for _, step := range group {
+			for _, in := range step.Inputs {
+				if id := ids[in.role()]; in.Task == step.Task && !slices.Contains(line.Inputs, id) {
+					line.Inputs = append(line.Inputs, id)
+				}
+			}
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+// describe writes one line for steps that have the same role.
+func describe(steps []*Step) string {
+	var peers []string
+	for _, step := range steps {
+		if step.Kind == Receive {
+			step = step.Inputs[0]
+			peers = append(peers, step.site.Name)
+		} else {
+			peers = append(peers, step.For.Name)
+		}
+	}
+	switch step := steps[0]; step.Kind {
+	case Send:
+		return "send " + step.carries() + " to " + listed(distinct(peers))
+	case Receive:
+		return "receive " + step.carries() + " from " + listed(distinct(peers))
+	case Partial:
+		return "partial " + graph.Describe(step.Node)
+	case Merge:
+		return "merge " + graph.Describe(step.Node)
+	default:
+		return graph.Describe(step.Node)
+	}
+}
+
+func distinct(names []string) []string {
+	var firsts []string
+	for _, group := range groupBy(names, func(name string) string { return name }) {
+		firsts = append(firsts, group[0])
+	}
+	return firsts
+}
+
+func (p *Plan) crossings() []Crossing {
+	var sends []*Step
+	for _, c := range p.Channels {
+		for _, receive := range c.Streams {
+			sends = append(sends, receive.Inputs[0])
+		}
+	}
+	crossings := []Crossing{}
+	for _, group := range groupBy(sends, (*Step).role) {
+		c := Crossing{Carries: group[0].carries(), Columns: group[0].Schema.Names()}
+		for _, send := range group {
+			c.From, c.To = append(c.From, send.site.Name), append(c.To, send.For.Name)
+		}
+		c.From, c.To = distinct(c.From), distinct(c.To)
+		crossings = append(crossings, c)
+	}
+	return crossings
+}
+
+// String writes the explanation for a person.
+func (e Explanation) String() string {
+	var lines []string
+	add := func(format string, args ...any) { lines = append(lines, diag.Printable(fmt.Sprintf(format, args...))) }
+	for _, task := range e.Tasks {
+		add("%s task %q at %s", task.Scope, task.Name, strings.Join(task.Sites, ", "))
+		if task.Why != "" {
+			add("  why: %s", task.Why)
+		}
+		for _, op := range task.Operators {
+			from := ""
+			if len(op.Inputs) > 0 && !slices.Equal(op.Inputs, []int{op.ID - 1}) {
+				from = "  <- " + strings.ReplaceAll(strings.Trim(fmt.Sprint(op.Inputs), "[]"), " ", ", ")
+			}
+			add("  %2d  %s%s", op.ID, op.Text, from)
+		}
+		add("")
+	}
+	if len(e.WAN) == 0 {
+		add("Nothing crosses the WAN.")
+	} else {
+		add("Across the WAN:")
+	}
+	for _, c := range e.WAN {
+		add("  %s from %s to %s", c.Carries, listed(c.From), listed(c.To))
+		add("      %s", strings.Join(c.Columns, ", "))
+	}
+	for _, w := range e.Warnings {
+		add("")
+		add("warning: %s", strings.TrimPrefix(w.Position+": "+w.Message, ": "))
+		if w.Hint != "" {
+			add("hint: %s", w.Hint)
+		}
+	}
+	return strings.Join(lines, "\n") + "\n"
+}

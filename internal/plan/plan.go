@@ -1,0 +1,148 @@
+// Package plan splits a graph between sites: what runs near the data, what runs at a hub, and what
+// travels between them. It follows SpanEdge (Peiro Sajjad, Danniswara, Al-Shishtawy and Vlassov,
+// IEEE/ACM Symposium on Edge Computing, 2016), but needs no annotation from the user.
+//
+// A plan is a pure function of its graph, topology and placement.
+package plan
+
+import (
+	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/graph"
+	"github.com/headwater/headwater/internal/option"
+	"github.com/headwater/headwater/internal/place"
+	"github.com/headwater/headwater/internal/topology"
+)
+
+// Placement says where operators may run.
+type Placement string
+
+// The placements. They give the same results.
+const (
+	// Auto runs all that it can at the site where the rows are read.
+	Auto Placement = "auto"
+	// Central is the baseline: every raw row goes to a hub, which sends local results back.
+	Central Placement = "central"
+)
+
+// Plan is a pipeline laid out over sites.
+type Plan struct {
+	Graph     *graph.Graph
+	Topology  *topology.Topology
+	Placement Placement
+	Tasks     []*Task // Senders come before their receivers.
+	Channels  []*Channel
+	Warnings  []*diag.Error
+}
+
+// Task is the steps that one loop runs at one site, and the unit of checkpointing.
+type Task struct {
+	ID      int    // Its index in Plan.Tasks.
+	Name    string // Shared by the copies of a local task.
+	Scope   graph.Scope
+	Site    *topology.Site
+	Steps   []*Step // Inputs come before their readers.
+	In, Out []*Channel
+	Hub     *place.Choice // Why a global task is where it is. Nil for a local one.
+}
+
+// Channel is all that one task sends to another. Its streams share frames, so a receiver that
+// waits for one of them never leaves the sender blocked on another.
+type Channel struct {
+	From, To *Task
+	Streams  []*Step // The Receive steps. The input of each is its Send.
+}
+
+// Kind says what a step does.
+type Kind uint8
+
+// The kinds of step.
+const (
+	Whole   Kind = iota // All of its node's work.
+	Partial             // The half of an aggregate that turns rows into partials.
+	Merge               // The half that turns partials into results.
+	Send
+	Receive
+)
+
+// Step is one operator at one site. It reads the union of its inputs.
+type Step struct {
+	ID     int
+	Kind   Kind
+	Node   *graph.Node // For Send and Receive, the node whose rows or partials travel.
+	Inputs []*Step
+	Schema batch.Schema
+	Task   *Task
+	// For is the site that SITE() names. Under central placement it is not where the step runs.
+	For *topology.Site
+
+	// Options are a scan's or a sink's, with the overrides of the site's instance.
+	Options option.List
+	// Spare lists the columns of a scan's table that no query uses, but that central placement
+	// ships all the same. They follow the node's own in Schema, and a Receive drops them.
+	Spare []int
+
+	// Timed says that a window lies downstream, so that watermarks must travel.
+	Timed bool
+
+	site *topology.Site
+}
+
+// Raw reports whether a Send carries a scan's output as it is. Such rows take their origin along,
+// as the receiver is the one to find them late or bad.
+func (s *Step) Raw(p Placement) bool {
+	_, scan := s.Inputs[0].Node.Op.(*graph.Scan)
+	return scan && p == Central
+}
+
+// New plans g over the sites of t.
+func New(g *graph.Graph, t *topology.Topology, placement Placement) (*Plan, error) {
+	p := &Plan{Graph: g, Topology: t, Placement: placement}
+	p.Warnings = append(p.Warnings, g.Warnings...)
+	instances, err := p.findInstances()
+	if err != nil {
+		return nil, err
+	}
+	for _, nodes := range components(g) {
+		s, err := newSplitter(p, nodes, instances)
+		if err != nil {
+			return nil, err
+		}
+		if err := s.split(); err != nil {
+			return nil, err
+		}
+		p.addTasks(s)
+	}
+	p.warnOfRawRows()
+	return p, nil
+}
+
+// components returns the parts of g that share no node. Each is placed on its own.
+func components(g *graph.Graph) [][]*graph.Node {
+	leader := make([]int, len(g.Nodes))
+	find := func(id int) int {
+		for leader[id] != id {
+			leader[id] = leader[leader[id]]
+			id = leader[id]
+		}
+		return id
+	}
+	for _, n := range g.Nodes {
+		leader[n.ID] = n.ID
+		for _, in := range n.Inputs {
+			leader[find(in.ID)] = find(n.ID)
+		}
+	}
+	var parts [][]*graph.Node
+	index := map[int]int{}
+	for _, n := range g.Nodes {
+		part, ok := index[find(n.ID)]
+		if !ok {
+			part = len(parts)
+			index[find(n.ID)] = part
+			parts = append(parts, nil)
+		}
+		parts[part] = append(parts[part], n)
+	}
+	return parts
+}

@@ -1,0 +1,327 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/graph"
+	"github.com/headwater/headwater/internal/operator"
+	"github.com/headwater/headwater/internal/place"
+	"github.com/headwater/headwater/internal/topology"
+)
+
+// maxSteps bounds a plan, which has about a step for each operator at each site.
+const maxSteps = 1_000_000
+
+// splitter turns one component of a graph into steps. Its one rule is that rows stay where they
+// are until an operator needs rows from several sites.
+type splitter struct {
+	plan      *Plan
+	nodes     []*graph.Node
+	instances instances
+	sources   map[*graph.Node][]*graph.Table // The tables that each node's rows come from.
+
+	hub    *topology.Site // Nil if nothing here needs one.
+	choice place.Choice
+	global bool // Whether the hub does more than any spoke would for itself.
+
+	steps   []*Step
+	made    map[string]*Step // By all that defines a step, so that queries share equal ones.
+	streams map[visit][]*Step
+}
+
+// domain is the sites whose rows a query takes together.
+type domain struct {
+	key   string
+	sites []*topology.Site
+	// owner is the site that the query is evaluated for, or nil for a global query, in which each
+	// row keeps the name of the site that read it.
+	owner *topology.Site
+}
+
+type visit struct {
+	node   *graph.Node
+	domain string
+}
+
+func newSplitter(p *Plan, nodes []*graph.Node, found instances) (*splitter, error) {
+	s := &splitter{
+		plan: p, nodes: nodes, instances: found,
+		sources: map[*graph.Node][]*graph.Table{}, made: map[string]*Step{}, streams: map[visit][]*Step{},
+	}
+	for _, n := range nodes {
+		if scan, ok := n.Op.(*graph.Scan); ok {
+			s.sources[n] = []*graph.Table{scan.Table}
+		}
+		for _, in := range n.Inputs {
+			for _, table := range s.sources[in] {
+				if !slices.Contains(s.sources[n], table) {
+					s.sources[n] = append(s.sources[n], table)
+				}
+			}
+		}
+	}
+	return s, s.chooseHub()
+}
+
+// chooseHub picks the hub closest to the sites that will send to it.
+func (s *splitter) chooseHub() error {
+	var feeders []string
+	needed := false
+	for _, n := range s.nodes {
+		switch op := n.Op.(type) {
+		case *graph.Scan:
+			needed = needed || s.instances[op.Table] == nil
+		case *graph.Sink:
+			for _, in := range n.Inputs {
+				complete, senders := s.sort(s.everywhere().sites, in)
+				if op.Scope == graph.Global || s.plan.Placement == Central {
+					senders = append(senders, complete...)
+				}
+				for _, site := range senders {
+					feeders = append(feeders, site.Name)
+				}
+			}
+		}
+	}
+	if !needed && len(feeders) == 0 {
+		return nil
+	}
+	slices.Sort(feeders)
+	choice, err := place.ClosestHub(s.plan.Topology, slices.Compact(feeders))
+	s.choice, s.hub = choice, s.plan.Topology.Site(choice.Hub)
+	return err
+}
+
+func (s *splitter) everywhere() domain {
+	var d domain
+	for i := range s.plan.Topology.Sites {
+		d.sites = append(d.sites, &s.plan.Topology.Sites[i])
+	}
+	return d
+}
+
+// has reports whether a site reads a table. The hub reads those that no site names.
+func (s *splitter) has(site *topology.Site, table *graph.Table) bool {
+	_, named := s.instances[table][site]
+	return named || s.instances[table] == nil && site == s.hub
+}
+
+// sort returns the sites that have all of n's sources, and those that have only some.
+func (s *splitter) sort(sites []*topology.Site, n *graph.Node) (complete, incomplete []*topology.Site) {
+	for _, site := range sites {
+		count := 0
+		for _, table := range s.sources[n] {
+			if s.has(site, table) {
+				count++
+			}
+		}
+		if count == len(s.sources[n]) {
+			complete = append(complete, site)
+		} else if count > 0 {
+			incomplete = append(incomplete, site)
+		}
+	}
+	return complete, incomplete
+}
+
+func (s *splitter) split() error {
+	for _, n := range s.nodes {
+		if sink, ok := n.Op.(*graph.Sink); ok {
+			s.sink(n, sink)
+		}
+	}
+	if len(s.steps) > maxSteps {
+		return diag.Errorf(s.plan.Topology.Pos, "this pipeline on these sites makes more than %d operators", maxSteps).
+			WithHint("divide it into several pipelines")
+	}
+	return nil
+}
+
+func (s *splitter) sink(n *graph.Node, sink *graph.Sink) {
+	var streams []*Step
+	for _, in := range n.Inputs {
+		if sink.Scope == graph.Global {
+			streams = append(streams, s.expand(in, s.everywhere())...)
+		} else {
+			streams = append(streams, s.apart(in, s.everywhere(), n, "local sink "+sink.Table.Name)...)
+		}
+	}
+	destination := func(stream *Step) *topology.Site {
+		if sink.Scope == graph.Global {
+			s.global = true
+			return s.hub
+		}
+		return stream.For
+	}
+	for _, group := range groupBy(streams, destination) {
+		site := destination(group[0])
+		step := s.step(Whole, n, site, site, s.move(group, site))
+		if sink.Table != nil {
+			step.Options = sink.Table.Options
+		}
+	}
+}
+
+// expand returns the steps whose outputs together are n's rows over a domain.
+func (s *splitter) expand(n *graph.Node, d domain) []*Step {
+	streams, ok := s.streams[visit{n, d.key}]
+	if ok || len(s.steps) > maxSteps {
+		return streams
+	}
+	switch op := n.Op.(type) {
+	case *graph.Scan:
+		streams = s.scan(n, op, d)
+	case *graph.LocalView:
+		streams = s.apart(n.Inputs[0], d, n, "local view "+op.Name)
+	case *graph.Aggregate:
+		streams = s.aggregate(n, op, d)
+	default:
+		streams = s.inPlace(n, d)
+	}
+	s.streams[visit{n, d.key}] = streams
+	return streams
+}
+
+func (s *splitter) scan(n *graph.Node, scan *graph.Scan, d domain) []*Step {
+	var streams []*Step
+	for _, site := range d.sites {
+		if !s.has(site, scan.Table) {
+			continue
+		}
+		step := s.step(Whole, n, site, site, nil)
+		step.Options = slices.Concat(scan.Table.Options, s.instances[scan.Table][site])
+		if s.plan.Placement == Central && site != s.hub {
+			widen(step, scan)
+			step = s.move([]*Step{step}, s.hub)[0]
+			step.Schema = n.Schema
+		}
+		streams = append(streams, step)
+	}
+	return streams
+}
+
+// widen makes a scan read the columns that no query uses, too.
+func widen(step *Step, scan *graph.Scan) {
+	step.Schema, step.Spare = slices.Clone(step.Node.Schema), nil
+	for i, field := range scan.Table.Columns {
+		if !slices.Contains(scan.Read, i) {
+			step.Schema, step.Spare = append(step.Schema, field), append(step.Spare, i)
+		}
+	}
+}
+
+// inPlace runs an operator that takes one row at a time wherever its rows already are.
+func (s *splitter) inPlace(n *graph.Node, d domain) []*Step {
+	var inputs, streams []*Step
+	for _, in := range n.Inputs {
+		inputs = append(inputs, s.expand(in, d)...)
+	}
+	type where struct{ site, owner *topology.Site }
+	locate := func(stream *Step) where {
+		if d.owner != nil {
+			return where{stream.site, d.owner}
+		}
+		return where{stream.site, stream.For}
+	}
+	for _, group := range groupBy(inputs, locate) {
+		at := locate(group[0])
+		streams = append(streams, s.step(Whole, n, at.site, at.owner, group))
+	}
+	return streams
+}
+
+// aggregate gathers partials, not rows, unless all rows are already at one site.
+func (s *splitter) aggregate(n *graph.Node, op *graph.Aggregate, d domain) []*Step {
+	inputs := s.expand(n.Inputs[0], d)
+	if len(inputs) == 0 {
+		return nil
+	}
+	owner := d.owner
+	if owner == nil {
+		owner = s.hub
+	}
+	at := owner
+	if s.plan.Placement == Central {
+		at = s.hub
+	}
+	groups := groupBy(inputs, func(stream *Step) *topology.Site { return stream.site })
+	if len(groups) == 1 && inputs[0].site == at {
+		return []*Step{s.step(Whole, n, at, owner, inputs)}
+	}
+	var partials []*Step
+	for _, group := range groups {
+		partial := s.step(Partial, n, group[0].site, group[0].site, group)
+		partial.Schema = operator.PartialSchema(op, n.Inputs[0].Schema)
+		partials = append(partials, partial)
+	}
+	return []*Step{s.step(Merge, n, at, owner, s.move(partials, at))}
+}
+
+// apart evaluates n once for each site that has all of its sources, and once more, at the hub, for
+// the sites that have only some. reader is the view or sink that asks for it.
+func (s *splitter) apart(n *graph.Node, d domain, reader *graph.Node, what string) []*Step {
+	var streams []*Step
+	complete, incomplete := s.sort(d.sites, n)
+	for _, site := range complete {
+		streams = append(streams, s.expand(n, domain{key: "at " + site.Name, sites: []*topology.Site{site}, owner: site})...)
+	}
+	if len(incomplete) > 0 {
+		names := siteNames(incomplete)
+		streams = append(streams, s.expand(n, domain{key: "for " + strings.Join(names, " "), sites: incomplete, owner: s.hub})...)
+		s.global = true
+		s.plan.Warn(diag.Errorf(reader.Pos, "%s needs sources that are not all at %s, so one more copy runs for them at %s",
+			what, listed(names), s.hub.Name).WithHint("that copy waits for the WAN; give each site all of the sources to avoid it"))
+	}
+	return streams
+}
+
+// move returns the streams as they arrive at a site.
+func (s *splitter) move(streams []*Step, to *topology.Site) []*Step {
+	moved := slices.Clone(streams)
+	for i, stream := range streams {
+		if stream.site != to {
+			send := s.step(Send, stream.Node, stream.site, to, []*Step{stream})
+			moved[i] = s.step(Receive, stream.Node, to, stream.For, []*Step{send})
+			if send.Schema == nil {
+				send.Schema, moved[i].Schema = stream.Schema, stream.Schema
+			}
+		}
+	}
+	return moved
+}
+
+// step returns the step so defined, and makes it if no other query has.
+func (s *splitter) step(kind Kind, n *graph.Node, site, owner *topology.Site, inputs []*Step) *Step {
+	key := fmt.Appendf(nil, "%d %d %s %s", kind, n.ID, site.Name, owner.Name)
+	for _, in := range inputs {
+		key = fmt.Appendf(key, " %d", in.ID)
+	}
+	if step := s.made[string(key)]; step != nil {
+		return step
+	}
+	step := &Step{ID: len(s.steps), Kind: kind, Node: n, Inputs: inputs, For: owner, site: site}
+	if kind == Whole || kind == Merge {
+		step.Schema = n.Schema
+	}
+	s.made[string(key)] = step
+	s.steps = append(s.steps, step)
+	return step
+}
+
+// groupBy gathers the items that have equal keys, in order of first appearance.
+func groupBy[T any, K comparable](items []T, key func(T) K) [][]T {
+	var groups [][]T
+	index := map[K]int{}
+	for _, item := range items {
+		k := key(item)
+		if _, ok := index[k]; !ok {
+			index[k] = len(groups)
+			groups = append(groups, nil)
+		}
+		groups[index[k]] = append(groups[index[k]], item)
+	}
+	return groups
+}

@@ -1,0 +1,177 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/graph"
+	"github.com/headwater/headwater/internal/topology"
+)
+
+// The stages of a component. Frames only go from one to a later one, so tasks form no cycle and
+// back-pressure cannot deadlock.
+const (
+	stageRead = iota
+	stageHub
+	stageReturn // Under central placement: the spokes' sinks for what the hub sends back.
+)
+
+// addTasks makes one task of the steps that share a site and a stage.
+func (p *Plan) addTasks(s *splitter) {
+	stage := func(step *Step) int {
+		_, sink := step.Node.Op.(*graph.Sink)
+		switch {
+		case step.site == s.hub:
+			return stageHub
+		case step.Kind == Receive, sink && p.Placement == Central:
+			return stageReturn
+		default:
+			return stageRead
+		}
+	}
+	type where struct {
+		site  *topology.Site
+		stage int
+	}
+	groups := groupBy(s.steps, func(step *Step) where { return where{step.site, stage(step)} })
+	slices.SortStableFunc(groups, func(a, b []*Step) int { return stage(a[0]) - stage(b[0]) })
+	for _, steps := range groups {
+		task := &Task{ID: len(p.Tasks), Scope: graph.Local, Site: steps[0].site, Steps: steps}
+		for _, step := range steps {
+			step.Task = task
+			if step.Kind == Receive {
+				p.connect(step)
+			}
+		}
+		switch at := stage(steps[0]); {
+		case at == stageHub && (s.global || len(task.In) > 0):
+			task.Scope, task.Hub, task.Name = graph.Global, &s.choice, "compute "+sinkNames(s.nodes)
+		case at == stageReturn:
+			task.Name = "write " + sinkNames(nodesOf(steps))
+		default:
+			task.Name = "read " + sourceNames(nodesOf(steps))
+		}
+		p.Tasks = append(p.Tasks, task)
+	}
+	for _, step := range slices.Backward(s.steps) {
+		for _, in := range step.Inputs {
+			in.Timed = in.Timed || step.Timed || step.Windowed()
+		}
+	}
+}
+
+// Windowed reports whether the step holds panes, which wait for the watermark.
+func (s *Step) Windowed() bool {
+	_, aggregate := s.Node.Op.(*graph.Aggregate)
+	return aggregate && s.Kind != Send && s.Kind != Receive
+}
+
+// connect adds a Receive step to the channel that it reads.
+func (p *Plan) connect(receive *Step) {
+	from, to := receive.Inputs[0].Task, receive.Task
+	i := slices.IndexFunc(from.Out, func(c *Channel) bool { return c.To == to })
+	if i < 0 {
+		i = len(from.Out)
+		c := &Channel{From: from, To: to}
+		from.Out, to.In, p.Channels = append(from.Out, c), append(to.In, c), append(p.Channels, c)
+	}
+	from.Out[i].Streams = append(from.Out[i].Streams, receive)
+}
+
+func nodesOf(steps []*Step) []*graph.Node {
+	var nodes []*graph.Node
+	for _, step := range steps {
+		if step.Kind == Whole {
+			nodes = append(nodes, step.Node)
+		}
+	}
+	return nodes
+}
+
+func sourceNames(nodes []*graph.Node) string {
+	var names []string
+	for _, n := range nodes {
+		if scan, ok := n.Op.(*graph.Scan); ok {
+			names = append(names, scan.Table.Name)
+		}
+	}
+	slices.Sort(names)
+	return strings.Join(names, "+")
+}
+
+func sinkNames(nodes []*graph.Node) string {
+	var names []string
+	for _, n := range nodes {
+		if sink, ok := n.Op.(*graph.Sink); ok {
+			names = append(names, SinkName(sink))
+		}
+	}
+	slices.Sort(names)
+	return strings.Join(slices.Compact(names), "+")
+}
+
+// SinkName returns the name of a sink's table, or "stdout" for a bare SELECT.
+func SinkName(sink *graph.Sink) string {
+	if sink.Table == nil {
+		return "stdout"
+	}
+	return sink.Table.Name
+}
+
+// warnOfRawRows names each sink that takes rows over the WAN which no aggregate has reduced.
+// Central placement is all raw rows, by the user's choice.
+func (p *Plan) warnOfRawRows() {
+	if p.Placement == Central {
+		return
+	}
+	reduced := make([]bool, len(p.Graph.Nodes))
+	for _, n := range p.Graph.Nodes {
+		_, aggregate := n.Op.(*graph.Aggregate)
+		reduced[n.ID] = aggregate || len(n.Inputs) > 0 && !slices.ContainsFunc(n.Inputs, func(in *graph.Node) bool { return !reduced[in.ID] })
+	}
+	for _, task := range p.Tasks {
+		for _, step := range task.Steps {
+			sink, ok := step.Node.Op.(*graph.Sink)
+			if !ok {
+				continue
+			}
+			var senders []*topology.Site
+			for _, in := range step.Inputs {
+				if in.Kind == Receive && !reduced[in.Node.ID] && !slices.Contains(senders, in.Inputs[0].site) {
+					senders = append(senders, in.Inputs[0].site)
+				}
+			}
+			if len(senders) > 0 {
+				p.Warn(diag.Errorf(step.Node.Pos, "raw rows for %s must cross the WAN, from %s to %s",
+					SinkName(sink), listed(siteNames(senders)), task.Site.Name).
+					WithHint("aggregate them in a window, or write them where they are with 'scope' = 'local'"))
+			}
+		}
+	}
+}
+
+// Warn adds a warning, unless the plan has it.
+func (p *Plan) Warn(warning *diag.Error) {
+	if !slices.ContainsFunc(p.Warnings, func(w *diag.Error) bool { return *w == *warning }) {
+		p.Warnings = append(p.Warnings, warning)
+	}
+}
+
+func siteNames(sites []*topology.Site) []string {
+	names := make([]string, len(sites))
+	for i, site := range sites {
+		names[i] = site.Name
+	}
+	return names
+}
+
+// listed joins names for a sentence, leaving out the tail of a long list.
+func listed(names []string) string {
+	const most = 4
+	if len(names) > most+1 {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,112 @@
+package runtime
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/headwater/headwater/internal/connector"
+	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/format"
+	"github.com/headwater/headwater/internal/graph"
+	"github.com/headwater/headwater/internal/option"
+	"github.com/headwater/headwater/internal/plan"
+)
+
+// How far ahead of the site's clock an event time may be, unless the table says otherwise. Files
+// get a day because their times may be in any zone.
+const (
+	defaultLiveFuture   = 5 * time.Minute
+	defaultFiniteFuture = 24 * time.Hour
+)
+
+// configureSource reads a scan's options.
+func (t *Task) configureSource(step *plan.Step, op *graph.Scan) (*scan, error) {
+	c, table, err := t.findConnector(step, op.Table)
+	if err != nil {
+		return nil, err
+	}
+	if c.NewSource == nil {
+		return nil, diag.Errorf(table.Options.Pos("connector"), "table %q is read, but connector '%s' can only write", table.Name, c.Name).
+			WithHint("use it as the target of INSERT INTO, or choose another connector")
+	}
+	s := &scan{task: t, step: step, op: op}
+	s.source = c.NewSource(table, format.Columns{
+		Declared: op.Table.Columns, Read: slices.Concat(op.Read, step.Spare), Spare: len(step.Spare), Zone: table.Zone,
+	})
+	s.maxFuture = table.Options.Duration("scan.watermark.max-future", -1)
+	s.idleTimeout = table.Options.Duration("scan.watermark.idle-timeout", 0)
+	return s, table.Options.Err()
+}
+
+// configureSink reads a sink's options.
+func (t *Task) configureSink(step *plan.Step, op *graph.Sink) (*sink, error) {
+	s := &sink{task: t, step: step, delays: &t.latencies.Global}
+	if op.Scope == graph.Local {
+		s.delays = &t.latencies.Local
+	}
+	if op.Table == nil {
+		s.Sink = t.host.Results(step.Schema, t.plan.Graph.Settings.Zone)
+		return s, nil
+	}
+	c, table, err := t.findConnector(step, op.Table)
+	if err != nil {
+		return nil, err
+	}
+	if c.NewSink == nil {
+		return nil, diag.Errorf(table.Options.Pos("connector"), "table %q is written, but connector '%s' can only read", table.Name, c.Name).
+			WithHint("insert into a table with another connector")
+	}
+	s.Sink = c.NewSink(table, step.Schema)
+	return s, table.Options.Err()
+}
+
+func (t *Task) findConnector(step *plan.Step, table *graph.Table) (connector.Connector, connector.Table, error) {
+	options := option.NewReader(step.Options, table.Pos, t.variables())
+	options.Has("scope") // The planner has read it.
+	options.Require("connector", "filesystem")
+	name := options.String("connector", "")
+	if err := options.Mistake(); err != nil {
+		return connector.Connector{}, connector.Table{}, err
+	}
+	var names []string
+	for _, c := range t.host.Connectors {
+		if strings.EqualFold(c.Name, name) {
+			return c, connector.Table{
+				Name: table.Name, Site: t.Plan.Site.Name, Options: options, Zone: t.plan.Graph.Settings.Zone,
+				Formats: t.host.Formats, Stdin: t.host.Stdin, Stdout: t.host.Stdout, BlockBytes: t.host.Tuning.BlockBytes,
+			}, nil
+		}
+		names = append(names, c.Name)
+	}
+	return connector.Connector{}, connector.Table{}, diag.Errorf(options.Pos("connector"), "unknown connector '%s'", name).
+		WithHint("%s", diag.Suggest(name, "connectors", names))
+}
+
+func (t *Task) variables() option.Variables {
+	if t.host.Getenv == nil {
+		return nil
+	}
+	return func(name string) (string, bool) {
+		switch name {
+		case "site":
+			return t.Plan.Site.Name, true
+		case "region":
+			return t.Plan.Site.Region, true
+		default:
+			return t.host.Getenv(name)
+		}
+	}
+}
+
+// Advice names the task's sources that would hold windows open if they fell quiet.
+func (t *Task) Advice() []*diag.Error {
+	var advice []*diag.Error
+	for _, s := range t.scans {
+		if _, steady := s.source.(connector.Steady); s.step.Timed && s.idleTimeout == 0 && s.source.Live() && !steady {
+			advice = append(advice, diag.Errorf(s.op.Table.Pos, "while table %q is quiet, the windows over it stay open", s.op.Table.Name).
+				WithHint("set 'scan.watermark.idle-timeout' = '1 min' to let its watermark follow the clock"))
+		}
+	}
+	return advice
+}

@@ -1,0 +1,85 @@
+package runtime
+
+import (
+	"encoding/json"
+
+	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/rejects"
+	"github.com/headwater/headwater/internal/scalar"
+)
+
+// discards counts and keeps the rows that a task leaves out. A row that several queries leave out
+// for one kind of reason counts once.
+type discards struct {
+	task *Task
+	file *rejects.File
+	seen []uint8 // The kinds that each record of the origin in hand has been counted as.
+}
+
+const (
+	seenRejected = 1 << iota
+	seenLate
+)
+
+// nextOrigin says that the rows to come are from another block.
+func (d *discards) nextOrigin() { d.seen = d.seen[:0] }
+
+// Reject implements operator.Discards.
+func (d *discards) Reject(b *batch.Batch, schema batch.Schema, row int, reason string) error {
+	if d.repeated(b, row, seenRejected) {
+		return nil
+	}
+	d.task.Stats.Rejected.Add(1)
+	return d.keep(rejects.Entry{Kind: rejects.Rejected, Reason: reason}, b, schema, row)
+}
+
+// Late implements operator.Discards.
+func (d *discards) Late(b *batch.Batch, schema batch.Schema, row int, reason string) error {
+	if d.repeated(b, row, seenLate) {
+		return nil
+	}
+	d.task.Stats.Late.Add(1)
+	return d.keep(rejects.Entry{Kind: rejects.Late, Reason: reason}, b, schema, row)
+}
+
+func (d *discards) repeated(b *batch.Batch, row int, kind uint8) bool {
+	if b.Origin == nil {
+		return false
+	}
+	d.seen = append(d.seen, make([]uint8, len(b.Origin.Records)-len(d.seen))...)
+	seen := &d.seen[b.Records[row]]
+	repeated := *seen&kind != 0
+	*seen |= kind
+	return repeated
+}
+
+func (d *discards) keep(e rejects.Entry, b *batch.Batch, schema batch.Schema, row int) error {
+	e.Site = d.task.Plan.Site.Name
+	if o := b.Origin; o != nil {
+		record := o.Records[b.Records[row]]
+		e.Split, e.Line = o.Split, o.FirstLine+int64(record.Line)
+		if len(o.Raw) > 0 {
+			e.Row = o.Raw[record.Start:record.End]
+		}
+	}
+	if e.Row == nil {
+		e.Row = d.render(b, schema, row)
+	}
+	if d.task.host.Discarded != nil {
+		d.task.host.Discarded(e)
+	}
+	return d.file.Add(e)
+}
+
+// render writes a row that has no bytes of its own as a JSON object of texts.
+func (d *discards) render(b *batch.Batch, schema batch.Schema, row int) []byte {
+	fields := map[string]any{}
+	for i, c := range b.Columns {
+		fields[schema[i].Name] = nil
+		if !c.IsNull(row) {
+			fields[schema[i].Name] = string(scalar.AppendValue(nil, c.Value(row), d.task.plan.Graph.Settings.Zone))
+		}
+	}
+	text, _ := json.Marshal(fields) // Strings and nulls always encode.
+	return text
+}

@@ -1,0 +1,202 @@
+package runtime
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	goruntime "runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/headwater/headwater/internal/connector"
+	"github.com/headwater/headwater/internal/graph"
+	"github.com/headwater/headwater/internal/operator"
+	"github.com/headwater/headwater/internal/plan"
+	"github.com/headwater/headwater/internal/progress"
+)
+
+const (
+	// idleTick is how often the watermark of an idle split follows the clock.
+	idleTick = 50 * time.Millisecond
+	// firstPlausibleYear tells a clock that was never set, by which every row would be in the future.
+	firstPlausibleYear = 2020
+)
+
+// scan is the input that reads one instance of a source.
+type scan struct {
+	entry
+	task        *Task
+	step        *plan.Step
+	op          *graph.Scan
+	source      connector.Source
+	maxFuture   time.Duration // Negative for the default.
+	idleTimeout time.Duration // Zero if a split is never idle.
+
+	splits   []*split
+	changed  []*split // Since the last checkpoint.
+	frontier *progress.Frontier
+
+	reader      reader
+	head        *slot // Taken from the reader's queue, but not yet consumed.
+	stopReading context.CancelFunc
+}
+
+// split is how far the task has got in a split.
+type split struct {
+	connector.Split
+	index    int
+	time     progress.Split // Its watermark is progress.End once it has ended.
+	position []byte         // Nil before the first block.
+	done     int64
+	changed  bool
+	closed   bool
+
+	// The watermark that its last rows gave it, and when. An idle split goes on from there.
+	shown        progress.Time
+	shownAt      time.Time
+	waitingSince atomic.Int64 // When the Read in progress began, in Unix nanoseconds, or 0.
+}
+
+func (s *scan) open() error {
+	splits, err := s.source.Open()
+	if err != nil {
+		return err
+	}
+	size := &s.task.Stats.Size
+	for i, found := range splits {
+		s.splits = append(s.splits, &split{Split: found, index: i, time: progress.Split{Delay: s.op.Delay, Watermark: progress.Start}})
+		if found.Size() < 0 || size.Load() < 0 {
+			size.Store(-1)
+		} else {
+			size.Add(found.Size())
+		}
+	}
+	s.frontier = progress.NewFrontier(len(splits))
+	if !s.source.Live() || s.op.Time < 0 {
+		s.idleTimeout = 0
+	}
+	if s.maxFuture < 0 {
+		s.maxFuture = defaultFiniteFuture
+		if s.source.Live() {
+			s.maxFuture = defaultLiveFuture
+		}
+	}
+	return nil
+}
+
+func (s *scan) start(ctx context.Context, running *sync.WaitGroup) {
+	ctx, s.stopReading = context.WithCancel(ctx)
+	r := &s.reader
+	r.live, r.horizon, r.notify = s.source.Live(), s.horizon, s.task.notify
+	r.newSlot = func() *slot {
+		return &slot{block: s.source.NewBlock(), intake: operator.NewIntake(s.op, s.step.Schema, s.task.env(s.step))}
+	}
+	for _, sp := range s.splits {
+		sp.shown, sp.shownAt = sp.time.Watermark, time.Now()
+		if sp.time.Watermark != progress.End {
+			r.cursors = append(r.cursors, &cursor{split: sp, latest: sp.time.Watermark})
+		}
+	}
+	workers := cmp.Or(s.task.host.Tuning.Workers, min(goruntime.GOMAXPROCS(0), maxWorkers))
+	if r.live { // A worker that waits for a quiet split must not keep the others from theirs.
+		workers = max(workers, len(r.cursors))
+	}
+	r.start(ctx, workers, running)
+}
+
+func (s *scan) horizon() progress.Time {
+	now := time.Now()
+	if now.Year() < firstPlausibleYear {
+		return progress.End
+	}
+	return now.Add(s.maxFuture).UnixMicro()
+}
+
+func (s *scan) entries() []*entry { return []*entry{&s.entry} }
+
+// queued reports whether a block has been read that the task has not consumed.
+func (s *scan) queued() bool {
+	if s.head == nil {
+		select {
+		case s.head = <-s.reader.queue:
+		default:
+		}
+	}
+	return s.head != nil
+}
+
+func (s *scan) ready() bool { return s.queued() && s.head.decoded.Load() }
+
+func (s *scan) done() bool { return s.reader.working.Load() == 0 && !s.queued() }
+
+func (s *scan) consume() error {
+	slot, sp, t := s.head, s.head.split, s.task
+	s.head = nil
+	defer func() { s.reader.free <- slot }()
+	done := sp.done
+	switch {
+	case slot.ended():
+		t.arrived = time.Now()
+		sp.time.Watermark, sp.closed, done = progress.End, true, max(sp.Size(), done)
+		if err := sp.Close(); err != nil {
+			return err
+		}
+	case slot.err != nil:
+		return slot.err
+	default:
+		t.arrived = slot.extent.Arrived
+		t.Stats.Read.Add(int64(slot.intake.Records()))
+		t.discards.nextOrigin()
+		if err := slot.intake.Deliver(&sp.time, &t.discards, s.next); err != nil {
+			return err
+		}
+		sp.position, done = append(sp.position[:0], slot.extent.Position...), slot.extent.Done
+		sp.shown, sp.shownAt = sp.time.Watermark, t.arrived
+	}
+	t.Stats.Done.Add(done - sp.done)
+	sp.done = done
+	return s.moved(sp)
+}
+
+// moved passes on a change of sp.
+func (s *scan) moved(sp *split) error {
+	if !sp.changed {
+		sp.changed, s.changed = true, append(s.changed, sp)
+	}
+	s.frontier.Advance(sp.index, sp.time.Watermark)
+	return s.advance(s.frontier.Low())
+}
+
+// advanceIdle moves the watermark of each idle split with the clock. A split is idle only while a
+// Read waits for it, so not while back-pressure or unread rows hold it.
+func (s *scan) advanceIdle(now time.Time) error {
+	for _, sp := range s.splits {
+		since := sp.waitingSince.Load()
+		if since == 0 || now.Sub(time.Unix(0, since)) < s.idleTimeout || s.queued() {
+			continue
+		}
+		// A split that has shown no event time has only the clock to go by.
+		mark := now.Add(-s.idleTimeout).UnixMicro() - s.op.Delay
+		if sp.shown != progress.Start {
+			mark = sp.shown + now.Sub(sp.shownAt).Microseconds()
+		}
+		if mark > sp.time.Watermark {
+			sp.time.Watermark, s.task.arrived, s.task.commits.behind = mark, now, true
+			if err := s.moved(sp); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *scan) close() error {
+	var errs []error
+	for _, sp := range s.splits {
+		if !sp.closed {
+			errs = append(errs, sp.Close())
+		}
+	}
+	return errors.Join(errs...)
+}

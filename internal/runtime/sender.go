@@ -1,0 +1,140 @@
+package runtime
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/frame"
+	"github.com/headwater/headwater/internal/plan"
+	"github.com/headwater/headwater/internal/progress"
+)
+
+const (
+	// frameSpacing is the least time between frames that are not full. A lone result leaves at
+	// once, and a steady stream shares each frame's overhead.
+	frameSpacing = 15 * time.Millisecond
+	// fullFrameBytes is the size, before compression, at which a frame leaves whatever the time.
+	fullFrameBytes = 1 << 20
+	// maxPendingBytes bounds the frames that one block or watermark may make, as they wait in memory
+	// for the checkpoint that holds them.
+	maxPendingBytes = 512 << 20
+)
+
+// sender builds the frames of one channel. With checkpoints, a frame leaves only once one holds it:
+// a restart may cut its input differently, and must not send other rows under the same number.
+type sender struct {
+	task        *Task
+	channel     *plan.Channel
+	builder     *frame.Builder
+	fingerprint uint64
+	outbox      Outbox
+
+	watermarks []progress.Time // The last given to the builder, for each stream.
+	arrived    time.Time       // Of the first thing in the builder.
+	sealed     time.Time
+
+	sequence     uint64   // Of the last frame built.
+	position     uint64   // In the outbox, before the pending frames.
+	pending      [][]byte // Built, but not yet in the outbox.
+	pendingBytes int
+}
+
+func newSender(t *Task, c *plan.Channel) *sender {
+	return &sender{
+		task: t, channel: c, builder: frame.NewBuilder(t.frameStreams(c)), fingerprint: t.plan.ChannelFingerprint(c),
+		watermarks: slices.Repeat([]progress.Time{progress.Start}, len(c.Streams)),
+	}
+}
+
+// due returns when the frame being built should leave, if there is one.
+func (s *sender) due() (time.Time, bool) { return s.sealed.Add(frameSpacing), !s.builder.Empty() }
+
+// seal ends the frame being built, if there is one.
+func (s *sender) seal() error {
+	if s.builder.Empty() {
+		return nil
+	}
+	t := s.task
+	data, err := s.builder.Build(frame.Header{
+		Fingerprint: s.fingerprint, Task: uint32(t.Plan.ID), Incarnation: t.commits.incarnation,
+		Sequence: s.sequence + 1, Arrived: s.arrived.UnixMicro(),
+	})
+	if err != nil {
+		return fmt.Errorf("sending to %s: %w", s.channel.To.Site.Name, err)
+	}
+	s.sequence, s.sealed = s.sequence+1, time.Now()
+	s.pending, s.pendingBytes = append(s.pending, data), s.pendingBytes+len(data)
+	if t.commits.log == nil {
+		return s.send()
+	}
+	t.commits.behind = true
+	if s.pendingBytes > maxPendingBytes {
+		return fmt.Errorf("one step made more than %d MiB for %s, which is too much for a checkpoint; use shorter windows or fewer keys",
+			maxPendingBytes>>20, s.channel.To.Site.Name)
+	}
+	return nil
+}
+
+// send moves the pending frames to the outbox. It waits while that is full.
+func (s *sender) send() error {
+	for len(s.pending) > 0 {
+		position, err := s.outbox.Append(s.task.ctx, s.position, s.pending[0])
+		if err != nil {
+			return fmt.Errorf("sending to %s: %w", s.channel.To.Site.Name, err)
+		}
+		s.position, s.pending[0], s.pending = position, nil, s.pending[1:]
+	}
+	s.pendingBytes = 0
+	return nil
+}
+
+func (s *sender) begin() {
+	if s.builder.Empty() {
+		s.arrived = s.task.arrived
+	}
+}
+
+// outStream is the operator that puts one stream in a sender's frames.
+type outStream struct {
+	*sender
+	index int
+	timed bool // If not, the receiver needs no watermark but the last.
+	part  *batch.Batch
+}
+
+func (o *outStream) Rows(b *batch.Batch) error {
+	if b.Len > 1 && b.Size() > frame.MaxBytes/4 {
+		return o.rowByRow(b)
+	}
+	o.begin()
+	o.builder.Add(o.index, b)
+	if o.builder.Size() < fullFrameBytes {
+		return nil
+	}
+	return o.seal()
+}
+
+// rowByRow sends a batch that is too large for one frame.
+func (o *outStream) rowByRow(b *batch.Batch) error {
+	if o.part == nil {
+		o.part = batch.New(o.channel.Streams[o.index].Inputs[0].Schema)
+	}
+	for row := range uint32(b.Len) {
+		o.part.Select(b, []uint32{row})
+		if err := o.Rows(o.part); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (o *outStream) Advance(to progress.Time) error {
+	if to > o.watermarks[o.index] && (o.timed || to == progress.End) {
+		o.begin()
+		o.watermarks[o.index] = to
+		o.builder.Advance(o.index, to)
+	}
+	return nil
+}
