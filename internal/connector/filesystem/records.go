@@ -30,9 +30,8 @@ const (
 var errOverlong = errors.New("overlong record")
 
 // gather reads about want bytes into buf, and more if cut finds no whole record in them. It returns
-// all that it read, the length of the whole records, and when they arrived. With an error there
-// are none.
-func (s *split) gather(ctx context.Context, buf []byte, want int, cut func([]byte) int) (data []byte, whole int, arrived time.Time, err error) {
+// all that it read, and the length of the whole records. With an error there are none.
+func (s *split) gather(ctx context.Context, buf []byte, want int, cut func([]byte) int) (data []byte, whole int, err error) {
 	data = buf[:0]
 	for {
 		if len(data) == want {
@@ -44,16 +43,16 @@ func (s *split) gather(ctx context.Context, buf []byte, want int, cut func([]byt
 		}
 		data, err = s.in.extend(ctx, data, want-len(data), patience)
 		if errors.Is(err, io.EOF) && len(data) > 0 && len(data) < searchBytes {
-			return data, len(data), s.in.since, nil // The last record needs no line ending.
+			return data, len(data), nil // The last record needs no line ending.
 		}
 		if whole = cut(data); whole > 0 {
-			return data, whole, s.in.since, nil
+			return data, whole, nil
 		}
 		if len(data) == searchBytes {
 			err = errOverlong
 		}
 		if err != nil {
-			return data, 0, time.Time{}, err
+			return data, 0, err
 		}
 	}
 }
@@ -77,7 +76,7 @@ func (s *split) failed(ctx context.Context, data []byte, err error) error {
 // readHeader lets the format read what precedes the rows. It returns buf for reuse.
 func (s *split) readHeader(ctx context.Context, buf []byte) ([]byte, error) {
 	input := s.source.input
-	data, whole, _, err := s.gather(ctx, buf, headerBytes, func(data []byte) int {
+	data, whole, err := s.gather(ctx, buf, headerBytes, func(data []byte) int {
 		whole := input.Cut(data)
 		if len(bytes.Trim(data[:whole], "\ufeff \t\r\n")) == 0 {
 			return 0 // Blank lines may yet be followed by a header.
@@ -108,18 +107,18 @@ func (s *split) readHeader(ctx context.Context, buf []byte) ([]byte, error) {
 }
 
 // readBlock fills b with the next records.
-func (s *split) readBlock(ctx context.Context, b *block) (arrived time.Time, err error) {
+func (s *split) readBlock(ctx context.Context, b *block) (err error) {
 	if cap(b.data) > max(4*s.source.blockBytes, defaultBlockBytes) {
 		b.data = nil // One huge record does not keep its memory for the rest of the run.
 	}
 	if s.layout == nil {
 		if b.data, err = s.readHeader(ctx, b.data); err != nil {
-			return arrived, err
+			return err
 		}
 	}
 	for s.at.skipping != 0 {
 		if err := s.skipLine(ctx, b); err != nil {
-			return arrived, err
+			return err
 		}
 	}
 	b.layout, b.firstLine = s.layout, s.at.line
@@ -127,40 +126,28 @@ func (s *split) readBlock(ctx context.Context, b *block) (arrived time.Time, err
 	if s.file != nil && !s.compressed && s.file.size >= s.at.offset {
 		want = int(min(int64(want), s.file.size-s.at.offset+1)) // A small file takes a small buffer.
 	}
-	data, whole, arrived, err := s.gather(ctx, b.data, want, s.source.input.Cut)
-	b.data = data[:whole]
+	data, whole, err := s.gather(ctx, b.data, want, s.source.input.Cut)
 	switch {
 	case errors.Is(err, errOverlong):
-		s.reject(data, b)
-		return s.in.since, nil
+		// Whole lines that the format held back go to it now, and it judges them. So only one line
+		// is ever rejected for its length, and no stretch is searched more than twice.
+		if whole = bytes.LastIndexByte(data, '\n') + 1; whole == 0 {
+			s.reject(data, b)
+			return nil
+		}
 	case err != nil:
-		return arrived, s.failed(ctx, data, err)
+		return s.failed(ctx, data, err)
 	}
+	b.data = data[:whole]
 	s.consume(data, whole)
-	return arrived, nil
+	return nil
 }
 
-// reject makes one bad record of the overlong one that fills data.
-//
-// If it has several lines, a quote was never closed. Only the first line is to blame, so the others
-// are read again. But should that happen twice in the same stretch, the whole stretch is rejected:
-// searching it once more for every line would take quadratic time.
+// reject makes one bad record of the overlong line that fills data.
 func (s *split) reject(data []byte, b *block) {
-	b.rejected = fmt.Sprintf("the record is longer than the limit of %d MiB", format.MaxRecordBytes>>20)
-	end := bytes.IndexByte(data, '\n')
-	switch {
-	case end < 0:
-		end = len(data)
-	case s.at.offset >= s.at.searched:
-		b.rejected += "; is a quote left open?"
-		s.at.searched = s.at.offset + int64(len(data))
-	default:
-		end = bytes.LastIndexByte(data, '\n')
-		last := s.at.line + int64(bytes.Count(data[:end], []byte{'\n'}))
-		b.rejected += fmt.Sprintf(" and takes all up to line %d with it; is a quote left open?", last)
-	}
-	b.data = bytes.TrimSuffix(data[:min(end, keptBytes)], []byte{'\r'})
-	s.consume(data, end)
+	b.data = data[:keptBytes]
+	b.rejected = fmt.Sprintf("the line is longer than the limit of %d MiB", format.MaxRecordBytes>>20)
+	s.consume(data, len(data))
 	s.at.skipping = 1
 }
 

@@ -37,12 +37,10 @@ type position struct {
 	headBytes, headSum int64
 	// skipping is 1 if offset lies in a rejected line, whose rest is to be passed over.
 	skipping int64
-	// searched is the offset up to which the end of an overlong record was last looked for.
-	searched int64
 }
 
 func (p *position) numbers() []*int64 {
-	return []*int64{&p.offset, &p.line, &p.done, &p.headBytes, &p.headSum, &p.skipping, &p.searched}
+	return []*int64{&p.offset, &p.line, &p.done, &p.headBytes, &p.headSum, &p.skipping}
 }
 
 func (s *split) Name() string { return s.name }
@@ -107,7 +105,8 @@ func (s *split) Read(ctx context.Context, into connector.Block) (connector.Exten
 	if err := s.open(ctx); err != nil {
 		return connector.Extent{}, err
 	}
-	arrived, err := s.readBlock(ctx, b)
+	err := s.readBlock(ctx, b)
+	arrived := s.in.since
 	if err != nil {
 		b.data = b.data[:0]
 	}
