@@ -1,0 +1,86 @@
+package main
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+)
+
+type headwater struct {
+	settings *settings
+	binary   string
+	version  string
+}
+
+// newHeadwater builds the checkout's program as a user would, unless --binary names one.
+func newHeadwater(ctx context.Context, s *settings) (*headwater, error) {
+	if s.binary != "" {
+		return &headwater{settings: s, binary: s.binary, version: "Headwater"}, nil
+	}
+	root, err := moduleRoot(ctx)
+	if err != nil {
+		return nil, err
+	}
+	h := &headwater{settings: s, binary: filepath.Join(s.work, "headwater"), version: "Headwater"}
+	if runtime.GOOS == "windows" {
+		h.binary += ".exe"
+	}
+	progress("building headwater")
+	if _, _, err := measure(exec.CommandContext(ctx, "go", "build", "-C", root, "-o", h.binary, "./cmd/headwater")); err != nil {
+		return nil, err
+	}
+	if commit, err := exec.CommandContext(ctx, "git", "-C", root, "describe", "--always", "--dirty").Output(); err == nil {
+		h.version += " " + strings.TrimSpace(string(commit))
+	}
+	return h, nil
+}
+
+func (h *headwater) name() string { return h.version }
+
+func (h *headwater) run(ctx context.Context, w workload, answerDir string) (sample, error) {
+	input, err := w.input(h.settings.work)
+	if err != nil {
+		return sample{}, err
+	}
+	dir, err := h.project(map[string]string{"pipeline.sql": strings.Join(streamingSQL(w, input, answerDir), ";\n") + ";\n"})
+	if err != nil {
+		return sample{}, err
+	}
+	s, _, err := h.runIn(ctx, dir)
+	return s, err
+}
+
+// project returns a folder that holds only the given files.
+func (h *headwater) project(files map[string]string) (string, error) {
+	dir, err := h.settings.freshFolder("headwater")
+	if err != nil {
+		return "", err
+	}
+	for name, text := range files {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o666); err != nil {
+			return "", err
+		}
+	}
+	return dir, nil
+}
+
+// runIn measures a project's pipeline.sql, and returns what it printed.
+func (h *headwater) runIn(ctx context.Context, dir string, flags ...string) (sample, string, error) {
+	cmd := exec.CommandContext(ctx, h.binary, append([]string{"run", "pipeline.sql"}, flags...)...)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "GOMAXPROCS="+strconv.Itoa(h.settings.cores))
+	return measure(cmd)
+}
+
+// storage is where a run keeps its state.
+type storage struct {
+	name  string
+	flags []string
+}
+
+func storages() []storage {
+	return []storage{{"in memory", nil}, {"--data-dir", []string{"--data-dir", "data"}}}
+}
