@@ -76,8 +76,8 @@ func moments(values []batch.Value) (sum, squares *big.Float, unbounded float64) 
 	return sum, squares, unbounded
 }
 
-func quotient(x *big.Float, n int) float64 {
-	f, _ := number().Quo(x, big.NewFloat(float64(n))).Float64()
+func quotient(x *big.Float, n float64) float64 {
+	f, _ := number().Quo(x, big.NewFloat(n)).Float64()
 	return f
 }
 
@@ -85,7 +85,7 @@ func referenceSum(values []batch.Value, average bool) (_ batch.Value, overflow b
 	sum, _, unbounded := moments(values)
 	switch kind := values[0].Type.Kind; {
 	case average:
-		return batch.Value{Float: quotient(sum, len(values)) + unbounded}, false
+		return batch.Value{Float: quotient(sum, float64(len(values))) + unbounded}, false
 	case kind == batch.Double:
 		return batch.Value{Float: quotient(sum, 1) + unbounded}, false
 	default:
@@ -98,7 +98,7 @@ func referenceSum(values []batch.Value, average bool) (_ batch.Value, overflow b
 }
 
 func referenceSpread(values []batch.Value, sample, root bool) batch.Value {
-	n, freedom := len(values), len(values)
+	n, freedom := float64(len(values)), float64(len(values))
 	if sample {
 		freedom--
 	}
@@ -109,7 +109,7 @@ func referenceSpread(values []batch.Value, sample, root bool) batch.Value {
 	if unbounded != 0 {
 		return batch.Value{Float: math.NaN()}
 	}
-	squares.Mul(squares, big.NewFloat(float64(n)))
+	squares.Mul(squares, big.NewFloat(n))
 	variance := quotient(squares.Sub(squares, number().Mul(sum, sum)), n*freedom)
 	if root {
 		return batch.Value{Float: math.Sqrt(variance)}

@@ -83,18 +83,17 @@ func (t *Table) packColumn(keys []key, col *batch.Column, rows []uint32) {
 }
 
 func (t *Table) packTexts(keys []key, col *batch.Column, rows []uint32) {
-	for i := 0; i < len(rows); i++ {
-		if i += packShort(keys[i:], col.Bytes, col.Ends, rows[i:]); i == len(rows) {
-			break
-		}
+	for i := packShort(keys, col.Bytes, col.Ends, rows); i < len(rows); {
 		text := col.Text(int(rows[i]))
 		if len(text) > maxShort {
 			keys[i] = key{maphash.Bytes(t.seed, text), longTag}
+			i++
 			continue
 		}
 		var padded [maxShort + 1]byte
 		copy(padded[:], text)
 		keys[i] = key{binary.LittleEndian.Uint64(padded[:]), binary.LittleEndian.Uint64(padded[8:]) | uint64(len(text))<<tagShift}
+		i += 1 + packShort(keys[i+1:], col.Bytes, col.Ends, rows[i+1:])
 	}
 }
 

@@ -107,31 +107,47 @@ func (t *Table) lookUp(groups []uint32, c *chunk, texts *batch.Column, rows []ui
 		hashes[i] = k.hash(salt)
 	}
 	if len(t.keys) > cachedKeys {
-		t.touch(hashes)
+		t.touch(groups, hashes)
 	}
-	for i := 0; i < len(groups); i++ {
-		if i += t.findShort(groups[i:], keys[i:], hashes[i:]); i == len(groups) {
-			break
-		}
-		var text []byte
+	for i := 0; i < len(groups); {
 		if keys[i].isLong() {
-			text = texts.Text(int(rows[i]))
+			groups[i] = t.findOrAdd(keys[i], hashes[i], texts.Text(int(rows[i])))
+			i++
+		} else if i += t.findShort(groups[i:], keys[i:], hashes[i:]); i < len(groups) && !keys[i].isLong() {
+			groups[i] = t.findOrAdd(keys[i], hashes[i], nil)
+			i++
 		}
-		groups[i] = t.findOrAdd(keys[i], hashes[i], text)
 	}
 }
 
-// touch loads each hash's first slot and then the key there. No branch depends on a load, so the
-// processor waits for all of them at once (Chen, Ailamaki, Gibbons and Mowry, "Improving Hash Join
-// Performance through Prefetching", ICDE 2004).
-func (t *Table) touch(hashes []uint32) {
+// touch loads each hash's first slot, then the key that it most likely finds, then that key's bytes.
+// Within a pass no branch waits for memory, so the processor fetches for many rows at once (Chen,
+// Ailamaki, Gibbons and Mowry, "Improving Hash Join Performance through Prefetching", ICDE 2004).
+// It overwrites likely.
+func (t *Table) touch(likely, hashes []uint32) {
 	slots, keys, mask := t.slots, t.keys, uint32(len(t.slots)-1)
 	var sum uint64
 	for _, h := range hashes {
 		sum += uint64(slots[h&mask])
 	}
+	likely = likely[:0]
 	for _, h := range hashes {
-		sum += keys[max(slots[h&mask]&mask, 1)-1].tail
+		for at := h; slots[at&mask] != 0; at++ {
+			if slot := slots[at&mask]; slot^h <= mask {
+				likely = append(likely, slot&mask-1)
+				break
+			}
+		}
+	}
+	for _, group := range likely {
+		sum += keys[group].tail
+	}
+	if len(t.long) > 0 {
+		for _, group := range likely {
+			if k := keys[group]; k.isLong() {
+				sum += uint64(t.long[k.tail&^longTag])
+			}
+		}
 	}
 	t.touched = sum
 }
@@ -179,6 +195,9 @@ func (t *Table) findOrAdd(k key, hash uint32, text []byte) uint32 {
 	}
 	if k.isLong() {
 		k = t.storeLong(k, text)
+	}
+	if n := len(t.keys); n == cap(t.keys) { // Left to append, a large table is copied twice as often.
+		t.keys = append(make([]key, 0, n+max(n/2, min(n, cachedKeys), 2)), t.keys...)
 	}
 	t.keys = append(t.keys, k)
 	t.slots[at&mask] = hash&^mask | uint32(len(t.keys))

@@ -113,7 +113,7 @@ func TestManyKeys(t *testing.T) {
 			require.True(t, slices.Equal(rows, table.Assign(nil, b.Columns, rows)), s.name)
 		}
 		size := table.Size()
-		require.Less(t, size, 36*len(rows)+b.Size()*5/4, s.name)
+		require.Less(t, size, 40*len(rows)+b.Size()*5/4, s.name)
 		require.Greater(t, size, b.Size(), s.name)
 
 		for _, n := range []int{3, len(rows), 3} {
