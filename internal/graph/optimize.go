@@ -1,14 +1,12 @@
 package graph
 
 import (
-	"slices"
-
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/expr"
 )
 
-// Optimize rewrites g in place to give the same rows with less work, and numbers its nodes.
-// Nodes must have every input before its readers. No pass moves an expression past a filter or
+// Optimize rewrites g in place to give the same rows with less work. It starts from the sinks in
+// g.Nodes, and lists and numbers the nodes afresh. No pass moves an expression past a filter or
 // into a branch, so the same rows fail as before, except by expressions that nothing uses.
 func (g *Graph) Optimize() {
 	for _, pass := range []func([]*Node){elideWindows, prune, mergeProjections} {
@@ -53,25 +51,21 @@ func Columns(schema batch.Schema) []*expr.Expr {
 
 // eachColumn calls visit for every reference to a column in e.
 func eachColumn(e *expr.Expr, visit func(column int)) {
-	if e.Op == expr.OpColumn {
-		visit(e.Column)
-	}
-	for _, arg := range e.Args {
-		eachColumn(arg, visit)
-	}
+	e.Walk(func(e *expr.Expr) {
+		if e.Op == expr.OpColumn {
+			visit(e.Column)
+		}
+	})
 }
 
 // substitute returns e with each reference to a column replaced.
 func substitute(e *expr.Expr, with func(column int) *expr.Expr) *expr.Expr {
-	if e.Op == expr.OpColumn {
+	return e.Rewrite(func(e *expr.Expr) *expr.Expr {
+		if e.Op != expr.OpColumn {
+			return nil
+		}
 		return with(e.Column)
-	}
-	out := *e
-	out.Args = slices.Clone(e.Args)
-	for i, arg := range e.Args {
-		out.Args[i] = substitute(arg, with)
-	}
-	return &out
+	})
 }
 
 // reads returns the input columns that an aggregate needs besides End.

@@ -16,6 +16,7 @@ func Compile(src *diag.Source) (*graph.Graph, error) {
 		return nil, err
 	}
 	g.Optimize()
+	warnOfLoops(g)
 	return g, nil
 }
 

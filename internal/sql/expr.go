@@ -37,7 +37,7 @@ func (b *binder) rowScope(r *relation, clause string, aliases *names) *scope {
 }
 
 // locate gives a position to an error from a package that knows none.
-func locate(err error, pos diag.Pos) error {
+func locate(err error, pos diag.Pos) *diag.Error {
 	located := &diag.Error{Pos: pos, Msg: err.Error()}
 	if e, ok := errors.AsType[*diag.Error](err); ok {
 		located.Msg, located.Hint = e.Msg, e.Hint
@@ -220,9 +220,11 @@ func (s *scope) addMonths(c *syntax.Call, time syntax.Expr, months int64) (*expr
 		return nil, diag.Errorf(c.Position(), "months or years can shift only a TIMESTAMP, not %s", e.Type).
 			WithHint("CAST the value to TIMESTAMP")
 	}
-	return s.apply(c.Position(), "TIMESTAMPADD",
-		expr.Literal(batch.Value{Type: batch.Of(batch.String), Text: "MONTH"}),
-		expr.Literal(batch.Value{Type: batch.Of(batch.Int), Int: months}), e)
+	return s.apply(c.Position(), "TIMESTAMPADD", stringLiteral("MONTH"), expr.Literal(batch.Value{Type: batch.Of(batch.Int), Int: months}), e)
+}
+
+func stringLiteral(text string) *expr.Expr {
+	return expr.Literal(batch.Value{Type: batch.Of(batch.String), Text: text})
 }
 
 // checkFunction refuses a call that is not of a scalar function, before its arguments are read.

@@ -258,31 +258,27 @@ func (g *grouping) build(pos diag.Pos) (*relation, error) {
 func outputColumn(b bound) int { return int(b - windowStart) }
 
 // lift rewrites e over the aggregate's output. pos is blamed for a column that * stands for.
-func (g *grouping) lift(e *expr.Expr, pos diag.Pos) (*expr.Expr, error) {
-	if e.Op == expr.OpLiteral {
-		return e, nil
-	}
-	index, isKey := g.keys.find(e)
-	switch {
-	case isKey:
-	case e.Op == expr.OpCall:
-		out := *e
-		out.Args = make([]*expr.Expr, len(e.Args))
-		for i, arg := range e.Args {
-			var err error
-			if out.Args[i], err = g.lift(arg, pos); err != nil {
-				return nil, err
-			}
+func (g *grouping) lift(e *expr.Expr, pos diag.Pos) (_ *expr.Expr, err error) {
+	e = e.Rewrite(func(e *expr.Expr) *expr.Expr {
+		if e.Op == expr.OpLiteral || err != nil {
+			return e
 		}
-		return &out, nil
-	case e.Column >= len(g.traits):
-		index = g.firstCall() + e.Column - len(g.traits)
-	case g.traits[e.Column].bound != noBound:
-		index = outputColumn(g.traits[e.Column].bound)
-	default:
-		return nil, g.ungrouped(e, pos)
-	}
-	return expr.Column(index, g.schema[index]), nil
+		index, isKey := g.keys.find(e)
+		switch {
+		case isKey:
+		case e.Op == expr.OpCall:
+			return nil
+		case e.Column >= len(g.traits):
+			index = g.firstCall() + e.Column - len(g.traits)
+		case g.traits[e.Column].bound != noBound:
+			index = outputColumn(g.traits[e.Column].bound)
+		default:
+			err = g.ungrouped(e, pos)
+			return e
+		}
+		return expr.Column(index, g.schema[index])
+	})
+	return e, err
 }
 
 func (g *grouping) ungrouped(e *expr.Expr, pos diag.Pos) error {

@@ -105,7 +105,7 @@ func (b *binder) shapeOf(e *expr.Expr) shape {
 }
 
 func (b *binder) checkExpr(pos diag.Pos, e *expr.Expr) error {
-	const hint = "compute a part of it in a view; a computed column, or the operand of CASE or BETWEEN, counts each time that it is used"
+	const hint = "compute a part of it in a view; a computed column, or the operand of CASE, counts each time that it is used"
 	switch s := b.shapeOf(e); {
 	case s.terms > maxExprTerms:
 		return diag.Errorf(pos, "written out, this expression has more than the limit of %d terms", maxExprTerms).WithHint(hint)

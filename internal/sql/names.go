@@ -16,14 +16,6 @@ type names struct {
 	exact, folded map[string][]int
 }
 
-func newNames(list []string) *names {
-	n := &names{}
-	for _, name := range list {
-		n.add(name)
-	}
-	return n
-}
-
 func (n *names) add(name string) {
 	if n.exact == nil {
 		n.exact, n.folded = map[string][]int{}, map[string][]int{}

@@ -40,8 +40,17 @@ func (b *binder) namedQuery(q syntax.NamedQuery, tables *catalog) (*relation, er
 	if err != nil {
 		return nil, err
 	}
+	if len(q.Columns) > 0 {
+		if r, err = r.renamed(q.Columns); err != nil {
+			return nil, err
+		}
+		// The nodes take the new names too, so that plans show them.
+		if r, err = b.selectItems(q.Name.Pos, r, r.star(q.Name.Pos)); err != nil {
+			return nil, err
+		}
+	}
 	r.label, r.alias = fmt.Sprintf("query %q", q.Name.Text), q.Name.Text
-	return r.renamed(q.Columns)
+	return r, nil
 }
 
 // from returns a relation that is the caller's own.
@@ -74,6 +83,14 @@ type item struct {
 	pos   diag.Pos
 	name  string
 	value *expr.Expr
+}
+
+// star returns the items that * stands for.
+func (r *relation) star(pos diag.Pos) (items []item) {
+	for i, value := range r.values() {
+		items = append(items, item{pos, r.names.list[i], value})
+	}
+	return items
 }
 
 func (b *binder) selectQuery(q *syntax.Select, tables *catalog) (*relation, error) {
@@ -129,9 +146,7 @@ func (s *scope) items(list []syntax.Item, r *relation) (items []item, err error)
 			if err := r.checkQualifier(it.Table); err != nil {
 				return nil, err
 			}
-			for i, value := range r.values() {
-				items = append(items, item{it.Pos, r.names.list[i], value})
-			}
+			items = append(items, r.star(it.Pos)...)
 		} else {
 			value, err := s.bind(it.Expr)
 			if err != nil {
@@ -217,10 +232,7 @@ func (b *binder) union(q *syntax.Union, tables *catalog) (*relation, error) {
 		pos, exprs := q.Branches[i].Position(), r.values()
 		var err error
 		for j, e := range exprs {
-			if e.Type.Kind == schema[j].Type.Kind {
-				continue
-			}
-			if exprs[j], err = expr.Cast(e, schema[j].Type); err != nil {
+			if exprs[j], err = expr.Assign(e, schema[j].Type); err != nil {
 				return nil, locate(err, itemPos(q.Branches[i], j))
 			}
 		}

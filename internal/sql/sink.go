@@ -50,12 +50,71 @@ func (b *binder) insert(s *syntax.Insert) error {
 	if err != nil {
 		return err
 	}
+	if input, err = b.rejectNulls(t, input); err != nil {
+		return err
+	}
 	if sink := b.sinks[t.Table]; sink != nil {
 		sink.Inputs = append(sink.Inputs, input)
 		return nil
 	}
 	b.sinks[t.Table], err = b.add(s.Table.Pos, &graph.Sink{Table: t.Table, Scope: t.scope}, t.Columns, input)
 	return err
+}
+
+// rejectNulls fails each row that has NULL in a NOT NULL column, so that it is counted and kept
+// like any bad row. OR reaches its second operand only for such a row, and that operand is a cast
+// that cannot succeed, whose text gives the reason.
+func (b *binder) rejectNulls(t *table, input *graph.Node) (*graph.Node, error) {
+	s := &scope{binder: b}
+	var checks []*expr.Expr
+	for i, f := range t.Columns {
+		if !t.NotNull[i] {
+			continue
+		}
+		present, err := s.apply(input.Pos, "IS NOT NULL", expr.Column(i, f))
+		if err != nil {
+			return nil, err
+		}
+		failure, err := expr.Cast(stringLiteral("NULL in NOT NULL column "+f.Name), batch.Of(batch.Bool))
+		if err != nil {
+			return nil, locate(err, input.Pos)
+		}
+		check, err := s.apply(input.Pos, "OR", present, failure)
+		if err != nil {
+			return nil, err
+		}
+		checks = append(checks, check)
+	}
+	if len(checks) == 0 {
+		return input, nil
+	}
+	condition := checks[0]
+	if len(checks) > 1 {
+		var err error
+		if condition, err = s.apply(input.Pos, "AND", checks...); err != nil {
+			return nil, err
+		}
+	}
+	if err := b.spend(input.Pos, b.shapeOf(condition).terms); err != nil {
+		return nil, err
+	}
+	return b.add(input.Pos, &graph.Filter{Condition: condition}, t.Columns, input)
+}
+
+// warnOfLoops notes each table that is both read and written, as if it were a view.
+func warnOfLoops(g *graph.Graph) {
+	read := map[*graph.Table]bool{}
+	for _, n := range g.Nodes {
+		if scan, ok := n.Op.(*graph.Scan); ok {
+			read[scan.Table] = true
+		}
+	}
+	for _, n := range g.Nodes {
+		if sink, ok := n.Op.(*graph.Sink); ok && read[sink.Table] {
+			g.Warnings = append(g.Warnings, diag.Errorf(n.Pos, "table %q is both read and written", sink.Table.Name).
+				WithHint("its readers may not see the rows that are written; to pass rows between queries, use CREATE VIEW"))
+		}
+	}
 }
 
 // targets returns the table's column for each of the query's.
@@ -101,7 +160,11 @@ func (t *table) assign(s *syntax.Insert, targets []int, r *relation) ([]*expr.Ex
 		e, err := expr.Assign(value, f.Type)
 		if err != nil {
 			return nil, diag.Errorf(itemPos(s.Query, i), "column %q of %s is %s, but this value is %s", f.Name, t.owner(), f.Type, value.Type).
-				WithHint("columns match by position, not by name; reorder them, or write CAST(... AS %s)", f.Type)
+				WithHint("columns match by position, not by name; reorder them, or %s", locate(err, diag.Pos{}).Hint)
+		}
+		if t.NotNull[targets[i]] && e.Op == expr.OpLiteral && e.Value.Null {
+			return nil, diag.Errorf(itemPos(s.Query, i), "column %q of %s is NOT NULL, but this value is NULL", f.Name, t.owner()).
+				WithHint("select another value, or remove NOT NULL")
 		}
 		exprs[targets[i]] = e
 	}

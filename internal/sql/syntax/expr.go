@@ -90,7 +90,7 @@ func (p *parser) prefix() Expr {
 		}
 		return p.operator(pos, "-", operand)
 	case p.accept("+"):
-		return p.exprFrom(signLevel)
+		return p.operator(pos, "+", p.exprFrom(signLevel))
 	}
 	return p.primary()
 }

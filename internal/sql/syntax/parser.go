@@ -34,6 +34,7 @@ func Parse(src *diag.Source) ([]Statement, error) {
 type parser struct {
 	lexer lexer
 	ahead [4]token // The current token and those after it.
+	last  token    // The one before.
 	depth int
 	err   *diag.Error
 }
@@ -44,6 +45,7 @@ func (p *parser) pos() diag.Pos { return p.lexer.pos(p.ahead[0].offset) }
 func (p *parser) advance() token {
 	t := p.ahead[0]
 	if p.err == nil {
+		p.last = t
 		copy(p.ahead[:], p.ahead[1:])
 		p.ahead[len(p.ahead)-1] = p.lexer.next()
 	}

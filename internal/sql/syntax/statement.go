@@ -1,6 +1,7 @@
 package syntax
 
 import (
+	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/option"
 )
 
@@ -26,9 +27,16 @@ func (p *parser) script() (statements []Statement) {
 }
 
 func (p *parser) endStatement() {
-	if !p.accept(";") {
-		p.expected(`";"`, p.misspelt("end each statement with a semicolon", "WHERE", "GROUP", "HAVING", "UNION", "WITH"))
+	if p.accept(";") {
+		return
 	}
+	clauses := []string{"WHERE", "GROUP", "HAVING", "UNION", "WITH"}
+	hint := "end each statement with a semicolon"
+	// A misspelt keyword after a table's name is read as its alias.
+	if near, ok := diag.Nearest(p.last.key, clauses); ok && p.last.kind == wordToken {
+		hint = "if " + quote(p.last.text) + " is meant as a keyword, write " + near + "; or else " + hint
+	}
+	p.expected(`";"`, p.misspelt(hint, clauses...))
 }
 
 func (p *parser) statementSet() (inserts []Statement) {
