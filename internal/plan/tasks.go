@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -47,7 +48,7 @@ func (p *Plan) addTasks(s *splitter) {
 		}
 		switch at := stage(steps[0]); {
 		case at == stageHub && (s.global || len(task.In) > 0):
-			task.Scope, task.Hub, task.Name = graph.Global, &s.choice, "compute "+sinkNames(s.nodes)
+			task.Scope, task.Hub, task.Name = graph.Global, &s.choice, "compute "+cmp.Or(sinkNames(nodesOf(steps)), sinkNames(s.nodes))
 		case at == stageReturn:
 			task.Name = "write " + sinkNames(nodesOf(steps))
 		default:

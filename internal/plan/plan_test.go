@@ -1,0 +1,76 @@
+package plan_test
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/cockroachdb/datadriven"
+	"github.com/stretchr/testify/require"
+
+	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/plan"
+	"github.com/headwater/headwater/internal/sql"
+	"github.com/headwater/headwater/internal/topology"
+)
+
+const tables = `CREATE TABLE temps (ts TIMESTAMP(3), k STRING, v BIGINT, note STRING, WATERMARK FOR ts AS ts); ` +
+	`CREATE TABLE cars (ts TIMESTAMP(3), k STRING, v BIGINT, WATERMARK FOR ts AS ts); ` +
+	`CREATE TABLE here (k STRING, v BIGINT) WITH ('scope' = 'local'); ` +
+	`CREATE VIEW events AS SELECT ts, k, v FROM temps UNION ALL SELECT ts, k, v FROM cars;` + "\n"
+
+func makePlan(t *testing.T, queries, sites string, placement plan.Placement) (*plan.Plan, error) {
+	g, err := sql.Compile(&diag.Source{Name: "p.sql", Text: tables + queries})
+	require.NoError(t, err)
+	topo := topology.Single()
+	if sites != "" {
+		topo, err = topology.Parse(&diag.Source{Name: "t.yaml", Text: sites})
+		require.NoError(t, err)
+	}
+	return plan.New(g, topo, placement)
+}
+
+// In a golden file, `topology` sets the sites, and `auto` and `central` plan queries over them.
+func TestGolden(t *testing.T) {
+	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
+		sites := ""
+		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
+			if d.Cmd == "topology" {
+				sites = d.Input
+				return ""
+			}
+			p, err := makePlan(t, d.Input, sites, plan.Placement(d.Cmd))
+			if mistake := (*diag.Error)(nil); errors.As(err, &mistake) {
+				return mistake.Error() + "\n" + mistake.Detail()
+			}
+			require.NoError(t, err)
+			for _, c := range p.Channels {
+				require.Less(t, c.From.ID, c.To.ID, "tasks must form no cycle")
+			}
+			return p.Explain().String()
+		})
+	})
+}
+
+func TestFingerprintsFollowMeaning(t *testing.T) {
+	const (
+		query = "SELECT k, SUM(v) FROM TUMBLE(temps, ts, INTERVAL '1' MINUTE) GROUP BY window_start, window_end, k"
+		sites = "sites:\n- {name: h, tier: hub}\n- {name: a, tier: spoke, sources: {temps: {}}}\n"
+	)
+	prints := func(query, sites string) (whole, channel uint64) {
+		p, err := makePlan(t, query, sites, plan.Auto)
+		require.NoError(t, err)
+		return p.Fingerprint(), p.ChannelFingerprint(p.Channels[0])
+	}
+	whole, channel := prints(query, sites)
+
+	w, c := prints("SET 'state.max-memory' = '2 gb'; -- More room.\n"+query, sites+"defaults: {cross-region: {latency: 1s}}")
+	require.Equal(t, [2]uint64{whole, channel}, [2]uint64{w, c})
+
+	w, c = prints(query, sites+"- {name: b, tier: spoke, sources: {temps: {}}}")
+	require.NotEqual(t, whole, w)
+	require.Equal(t, channel, c)
+
+	w, c = prints("SELECT k, SUM(v) FROM TUMBLE(temps, ts, INTERVAL '2' MINUTE) GROUP BY window_start, window_end, k", sites)
+	require.NotEqual(t, whole, w)
+	require.NotEqual(t, channel, c)
+}
