@@ -15,11 +15,6 @@ import (
 )
 
 const (
-	maxFileBytes = 1 << 20 // Room for about 10,000 sites.
-	maxDepth     = 32      // A topology needs five levels.
-	maxKeyBytes  = 256     // The YAML parser copies a key once for each value under it.
-	maxValues    = 500_000 // With every alias written out.
-
 	byteOrderMark = "\uFEFF"
 	yamlHint      = "check the indentation and brackets, and quote any value that holds one of : # , { } [ ] * &"
 )
@@ -70,58 +65,17 @@ func (d *decoder) parse(text string) (file *ast.File, err error) {
 		}
 	}()
 	tokens := lexer.Tokenize(strings.ReplaceAll(text, "\r\n", "\n"))
-	if err := d.checkLimits(tokens); err != nil {
+	if err := checkLimits(tokens, d.cursor); err != nil {
 		return nil, err
 	}
 	file, err = parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
 	if syntax, ok := errors.AsType[yaml.Error](err); ok {
-		return nil, diag.Errorf(d.at(syntax.GetToken()), "not valid YAML: %s", diag.Printable(syntax.GetMessage())).WithHint(yamlHint)
+		message := diag.Printable(strings.ReplaceAll(syntax.GetMessage(), "\t", `\t`))
+		return nil, diag.Errorf(d.at(syntax.GetToken()), "not valid YAML: %s", message).WithHint(yamlHint)
 	} else if err != nil {
 		return nil, diag.Errorf(diag.Pos{Source: d.src}, "not valid YAML: %s", diag.Printable(err.Error())).WithHint(yamlHint)
 	}
 	return file, nil
-}
-
-// checkLimits runs before the parser, whose time and memory grow with the square of the depth.
-func (d *decoder) checkLimits(tokens token.Tokens) error {
-	var indents []int // The columns of the open block collections.
-	brackets, prefixes := 0, 0
-	for _, tk := range tokens {
-		column := 0
-		switch tk.Type {
-		case token.SequenceStartType, token.MappingStartType:
-			brackets++
-		case token.SequenceEndType, token.MappingEndType:
-			brackets = max(brackets-1, 0)
-		case token.SequenceEntryType, token.MappingKeyType:
-			column = tk.Position.Column
-		case token.MappingValueType:
-			if tk.Prev == nil {
-				break
-			}
-			if len(tk.Prev.Value) > maxKeyBytes {
-				return diag.Errorf(d.at(tk.Prev), "this key is longer than the limit of %d bytes", maxKeyBytes).WithHint(yamlHint)
-			}
-			if brackets == 0 {
-				column = tk.Prev.Position.Column
-			}
-		}
-		if column > 0 {
-			for len(indents) > 0 && indents[len(indents)-1] >= column {
-				indents = indents[:len(indents)-1]
-			}
-			indents = append(indents, column)
-		}
-		if tk.Type == token.TagType || tk.Type == token.AnchorType {
-			prefixes++
-		} else if tk.PreviousType() != token.AnchorType {
-			prefixes = 0
-		}
-		if len(indents)+brackets+prefixes > maxDepth {
-			return diag.Errorf(d.at(tk), "this is nested deeper than the limit of %d levels", maxDepth).WithHint(yamlHint)
-		}
-	}
-	return nil
 }
 
 func (d *decoder) convert(from ast.Node) (*node, error) {
@@ -241,42 +195,4 @@ func (d *decoder) fillMapping(n *node, pairs []*ast.MappingValueNode) error {
 		}
 	}
 	return nil
-}
-
-// cursor turns lines and columns into offsets. Tokens come nearly in order, so it walks from the
-// last one, where a scan from the start of the file would make reading quadratic.
-type cursor struct {
-	src                  *diag.Source
-	lineStarts           []int
-	line, column, offset int
-}
-
-func newCursor(src *diag.Source) *cursor {
-	start := len(src.Text) - len(strings.TrimPrefix(src.Text, byteOrderMark))
-	c := &cursor{src: src}
-	for line := range strings.SplitAfterSeq(src.Text[start:], "\n") {
-		c.lineStarts = append(c.lineStarts, start)
-		start += len(line)
-	}
-	return c
-}
-
-// at returns the position of tk, or for nil the last position.
-func (c *cursor) at(tk *token.Token) diag.Pos {
-	if tk == nil || tk.Position == nil {
-		return diag.Pos{Source: c.src, Offset: c.offset}
-	}
-	if line := min(max(tk.Position.Line, 1), len(c.lineStarts)); line != c.line {
-		c.line, c.column, c.offset = line, 1, c.lineStarts[line-1]
-	}
-	text := c.src.Text
-	for ; c.column > max(tk.Position.Column, 1); c.column-- {
-		_, size := utf8.DecodeLastRuneInString(text[:c.offset])
-		c.offset -= size
-	}
-	for ; c.column < tk.Position.Column && c.offset < len(text) && text[c.offset] != '\n'; c.column++ {
-		_, size := utf8.DecodeRuneInString(text[c.offset:])
-		c.offset += size
-	}
-	return diag.Pos{Source: c.src, Offset: c.offset}
 }
