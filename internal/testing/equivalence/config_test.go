@@ -1,0 +1,79 @@
+package equivalence
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/headwater/headwater/internal/plan"
+	"github.com/headwater/headwater/internal/runtime"
+)
+
+// config is one way to run a pipeline to its end.
+type config struct {
+	alone      bool // Whether it has no topology.
+	placement  plan.Placement
+	queueBytes int64
+	durable    bool      // Whether it has a data directory.
+	attempts   []attempt // Run in turn. The last has no fault.
+}
+
+// attempt is one start of the process.
+type attempt struct {
+	tuning runtime.Tuning
+	events string // The topology's, in YAML.
+	fault  fault
+}
+
+func (c config) String() string {
+	lines := []string{fmt.Sprintf("no topology: %t, placement: %s, queue bytes: %d, data directory: %t", c.alone, c.placement, c.queueBytes, c.durable)}
+	for i, a := range c.attempts {
+		lines = append(lines, fmt.Sprintf("attempt %d: %+v, %s, events: [%s]", i+1, a.tuning, a.fault, a.events))
+	}
+	return strings.Join(lines, "\n")
+}
+
+func pick[T any](r *rand.Rand, options ...T) T { return options[r.IntN(len(options))] }
+
+// configs returns a run with no topology and one for each placement, then one of those with restarts.
+func configs(seed uint64, sites []string) []config {
+	r := rand.New(rand.NewPCG(seed, 1))
+	all := []config{{alone: true, placement: plan.Auto}, {placement: plan.Auto}, {placement: plan.Central}}
+	all = append(all, all[pick(r, 0, 1, 1, 2)])
+	for i := range all {
+		c := &all[i]
+		c.queueBytes = pick[int64](r, 0, 0, 1, 2000)
+		if c.durable = i == len(all)-1; c.durable {
+			for range 1 + r.IntN(3) {
+				a := randomAttempt(r, sites)
+				// Many small blocks put the fault in the middle of the work.
+				a.tuning.BlockBytes, a.fault = pick(r, 1, 150, 400), randomFault(r)
+				c.attempts = append(c.attempts, a)
+			}
+		}
+		c.attempts = append(c.attempts, randomAttempt(r, sites))
+	}
+	return all
+}
+
+func randomAttempt(r *rand.Rand, sites []string) attempt {
+	a := attempt{tuning: runtime.Tuning{
+		Workers:     1 + r.IntN(4),
+		BlockBytes:  pick(r, 0, 1, 1, 150, 400, 1500),
+		CommitEvery: pick(r, 0, time.Nanosecond, time.Nanosecond, 2*time.Millisecond),
+		AlignBytes:  pick(r, 0, 1),
+	}}
+	if r.IntN(8) == 0 {
+		a.events = fmt.Sprintf("{at: %dms, cut: %s, for: %dms}", pick(r, 0, 1, 3, 10), pick(r, sites...), 1+r.IntN(20))
+	}
+	return a
+}
+
+func randomFault(r *rand.Rand) fault {
+	f := fault{at: pick(r, splitRead, splitRead, sinkWrite, sinkCheckpoint), stop: r.IntN(3) == 0}
+	if f.nth = 1 + r.Int64N(10); f.at == splitRead {
+		f.nth = 1 + r.Int64N(50)
+	}
+	return f
+}

@@ -1,0 +1,9 @@
+// Package equivalence tests that placement, batch size, worker count, back-pressure, cut links and
+// restarts never change an answer: random pipelines must give that of package oracle under each.
+//
+// Each case comes from one seed. To try others, or to repeat one that failed:
+//
+//	go test ./internal/testing/equivalence -run Random -seed 5000 -cases 1000
+//
+// RAPID_SEED and RAPID_CHECKS, which steer the other property tests, do the same as those flags.
+package equivalence
