@@ -116,25 +116,35 @@ func (v *Evaluator) Eval(b *batch.Batch, failed *batch.Failures) *batch.Column {
 	v.pass.start(b, failed)
 	result := v.root.eval()
 	switch {
-	case len(v.pass.failed) > 0:
-		v.blankFailed(result)
-	case !v.root.constant:
-		return result.Column
-	default:
+	case v.root.constant:
 		v.spread(result.Column)
+	case v.failedRowHasValue(result.Column):
+		v.blankFailed(result.Column)
+	default:
+		return result.Column
 	}
 	return &v.result
 }
 
-// blankFailed copies result, with NULL for the failed rows: COALESCE and the like see a failed
-// argument as NULL, and make a value of it.
-func (v *Evaluator) blankFailed(result vector) {
+// failedRowHasValue can be true as COALESCE and the like see a failed argument as NULL, and make
+// a value of it.
+func (v *Evaluator) failedRowHasValue(result *batch.Column) bool {
+	for row, failed := range v.pass.failed {
+		if failed && !result.IsNull(row) {
+			return true
+		}
+	}
+	return false
+}
+
+// blankFailed copies result, with NULL for the failed rows.
+func (v *Evaluator) blankFailed(result *batch.Column) {
 	v.result.Reset()
 	for row, failed := range v.pass.failed {
-		if failed || result.isNull(row) {
+		if failed {
 			v.result.AppendNull()
 		} else {
-			v.result.AppendRows(result.Column, []uint32{uint32(row & result.mask)})
+			v.result.AppendRows(result, []uint32{uint32(row)})
 		}
 	}
 }
@@ -142,6 +152,9 @@ func (v *Evaluator) blankFailed(result vector) {
 // spread repeats a constant for each row. The rows from the last batch still serve.
 func (v *Evaluator) spread(constant *batch.Column) {
 	rows := v.pass.batch.Len
+	if v.result.HasNulls() && !constant.HasNulls() { // Rows that did not fit must fail afresh.
+		v.result.Reset()
+	}
 	v.result.Truncate(rows)
 	for row := v.result.Len(); row < rows; row++ {
 		if len(v.result.Bytes)+len(constant.Bytes) > v.pass.textBytes {

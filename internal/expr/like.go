@@ -2,6 +2,7 @@ package expr
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -9,7 +10,7 @@ import (
 func likeOperators() []definition {
 	return []definition{{
 		names: "LIKE", signature: "STRING, STRING, [STRING] -> BOOLEAN",
-		run: ints(like), check: checkLike, fails: unlessLiteral(1, 3),
+		run: like, check: checkLike, fails: unlessLiteral(1, 3),
 	}}
 }
 
@@ -56,6 +57,30 @@ func parseLike(pattern, escape string, hasEscape bool) (likePattern, error) {
 		}
 	}
 	return p, nil
+}
+
+// matchAll has direct loops for a prefix, a suffix and a text that is contained.
+func (p likePattern) matchAll(out []int64, v vector) {
+	plain := !slices.ContainsFunc(p, func(piece likePiece) bool { return len(piece) > 1 || piece[0].skip > 0 })
+	first, last := p[0][0].text, p[len(p)-1][0].text
+	switch {
+	case plain && len(p) == 2 && len(last) == 0:
+		for i := range out {
+			out[i] = bit(bytes.HasPrefix(v.text(i), first))
+		}
+	case plain && len(p) == 2 && len(first) == 0:
+		for i := range out {
+			out[i] = bit(bytes.HasSuffix(v.text(i), last))
+		}
+	case plain && len(p) == 3 && len(first)+len(last) == 0:
+		for i := range out {
+			out[i] = bit(bytes.Contains(v.text(i), p[1][0].text))
+		}
+	default:
+		for i := range out {
+			out[i] = bit(p.matches(v.text(i)))
+		}
+	}
 }
 
 func (p likePattern) matches(text []byte) bool {
@@ -136,16 +161,29 @@ type likeState struct {
 	escape  string
 }
 
-func like(n *node) int64 {
+func like(n *node) {
+	if n.args[1].constant && n.args[len(n.args)-1].constant {
+		if pattern, err := currentPattern(n); err == nil {
+			pattern.matchAll(resize(&n.out.Ints, n.batch.Len), n.in[0])
+			n.applyNulls()
+			return
+		}
+	}
+	fill(n, &n.out.Ints, func(n *node) int64 {
+		pattern, err := currentPattern(n)
+		if err != nil {
+			return n.fail(err.Error())
+		}
+		return bit(pattern.matches(n.text(0)))
+	})
+}
+
+func currentPattern(n *node) (likePattern, error) {
 	state, hasEscape := stateOf[likeState](n), len(n.in) == 3
 	if hasEscape && string(n.text(2)) != state.escape {
 		*state = likeState{escape: string(n.text(2))}
 	}
-	pattern, err := state.pattern.get(n.text(1), func(text string) (likePattern, error) {
+	return state.pattern.get(n.text(1), func(text string) (likePattern, error) {
 		return parseLike(text, state.escape, hasEscape)
 	})
-	if err != nil {
-		return n.fail(err.Error())
-	}
-	return bit(pattern.matches(n.text(0)))
 }

@@ -95,6 +95,9 @@ func (r rounding) integer(n *node) int64 {
 	if abs(v/tenth%10) >= int64(r) {
 		kept += v>>63 | 1
 	}
+	if abs(kept) > math.MaxInt64/10 {
+		return n.exact(0, overflow)
+	}
 	return n.exact(multiplyExact(kept*10, tenth))
 }
 

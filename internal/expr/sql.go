@@ -4,7 +4,6 @@ import (
 	"math"
 	"strconv"
 	"strings"
-	"time"
 	"unicode"
 
 	"github.com/headwater/headwater/internal/batch"
@@ -209,7 +208,11 @@ func literal(v batch.Value) string {
 	case batch.String:
 		return "'" + strings.ReplaceAll(v.Text, "'", "''") + "'"
 	case batch.Timestamp:
-		return time.UnixMicro(v.Int).UTC().Format("TIMESTAMP '2006-01-02 15:04:05.999999Z07:00'")
+		precision := v.Type.Precision
+		for truncateTo(v.Int, precision) != v.Int {
+			precision++
+		}
+		return "TIMESTAMP '" + string(appendTimestamp(nil, v.Int, int(precision))) + "Z'"
 	case batch.Interval:
 		return intervalLiteral(v.Int)
 	default:

@@ -155,36 +155,35 @@ func overlay(n *node, dst []byte) []byte {
 	return dst
 }
 
-func upper(n *node, dst []byte) []byte {
-	return appendMapped(dst, n.text(0), func(dst []byte, r rune) []byte {
-		if r == 'ß' {
-			return append(dst, "SS"...)
-		}
-		return utf8.AppendRune(dst, unicode.ToUpper(r))
-	})
-}
+// caseBit is all that differs between the two cases of an ASCII letter.
+const caseBit = 'a' - 'A'
 
-func lower(n *node, dst []byte) []byte {
-	return appendMapped(dst, n.text(0), func(dst []byte, r rune) []byte { return utf8.AppendRune(dst, unicode.ToLower(r)) })
-}
+func upper(n *node, dst []byte) []byte { return appendInCase(dst, n.text(0), unicode.UpperCase, 'a') }
+func lower(n *node, dst []byte) []byte { return appendInCase(dst, n.text(0), unicode.LowerCase, 'A') }
 
-// appendMapped passes each character through f, and copies bytes that are not characters.
-func appendMapped(dst, text []byte, f func(dst []byte, r rune) []byte) []byte {
-	for len(text) > 0 {
-		r, size := utf8.DecodeRune(text)
-		if r == utf8.RuneError {
-			dst = append(dst, text[:size]...)
-		} else {
-			dst = f(dst, r)
+// appendInCase changes the case of text. otherA is the first ASCII letter that has to change.
+func appendInCase(dst, text []byte, to int, otherA byte) []byte {
+	for i := 0; i < len(text); {
+		if c := text[i]; c < utf8.RuneSelf {
+			dst, i = append(dst, c^byte(bit(c-otherA < 26)*caseBit)), i+1
+			continue
 		}
-		text = text[size:]
+		r, size := utf8.DecodeRune(text[i:])
+		switch {
+		case r == utf8.RuneError:
+			dst = append(dst, text[i:i+size]...)
+		case r == 'ß' && to == unicode.UpperCase:
+			dst = append(dst, "SS"...)
+		default:
+			dst = utf8.AppendRune(dst, unicode.To(to, r))
+		}
+		i += size
 	}
 	return dst
 }
 
 // initcap takes a word to be a run of ASCII letters and digits.
 func initcap(n *node, dst []byte) []byte {
-	const caseBit = 'a' - 'A'
 	inWord := false
 	for _, c := range n.text(0) {
 		switch {
