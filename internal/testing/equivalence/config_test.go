@@ -53,6 +53,12 @@ func configs(seed uint64, sites []string) []config {
 			}
 		}
 		c.attempts = append(c.attempts, randomAttempt(r, sites))
+		for j := range c.attempts {
+			// Only a commit makes room in a full queue, so a second between them would be a crawl.
+			if t := &c.attempts[j].tuning; c.durable && c.queueBytes > 0 && t.CommitEvery == 0 {
+				t.CommitEvery = 5 * time.Millisecond
+			}
+		}
 	}
 	return all
 }

@@ -24,8 +24,8 @@ const (
 type fault struct {
 	at  operation
 	nth int64
-	// stop asks for a clean stop. Otherwise the operation takes effect and then reports an error, so
-	// that its task dies with work that no checkpoint covers.
+	// stop asks for a clean stop. Otherwise that operation and all later ones take effect and then
+	// report an error, so that tasks die with work that no checkpoint covers.
 	stop bool
 }
 
@@ -54,6 +54,8 @@ func (w *tripwire) tripped() bool { return w.nth > 0 && w.count.Load() >= w.nth 
 // after returns what an operation that returned err is to report.
 func (w *tripwire) after(op operation, err error) error {
 	switch {
+	case !w.stop && w.tripped():
+		return errCrash
 	case op != w.at || w.count.Add(1) != w.nth:
 		return err
 	case w.stop:

@@ -118,16 +118,20 @@ func (g *generator) addTable() {
 func (g *generator) records(t *table) []record {
 	records := make([]record, pick(g, 0, 1, 10, 20, 20, 30, 40))
 	now := g.start + instant(500*g.IntN(10))
+	var times []instant
 	for i := range records {
 		now += pick[instant](g, 0, 0, 500, 500, 500, 1000, 1000, 2500)
 		if g.chance(2) {
 			now += 30_000
 		}
 		at := now + pick[instant](g, 0, 0, 0, 0, 0, 0, -1, 1)
-		if g.chance(20) {
+		switch {
+		case g.chance(15):
 			at -= instant(500 * g.IntN(16))
+		case i >= 2 && g.chance(20): // Two rows of one pane, with one between that may close it.
+			at = times[i-2]
 		}
-		records[i] = g.record(t, at)
+		records[i], times = g.record(t, at), append(times, at)
 	}
 	return records
 }

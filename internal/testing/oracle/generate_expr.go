@@ -97,7 +97,7 @@ func (g *generator) condition(columns []expr, depth int) expr {
 		test = like(a, pick(g, "a%", "%b%", "_%", "__", "%é", "", "%r%"))
 	case g.chance(15):
 		test = between(a, g.constant(k), g.expr(columns, k, depth))
-	case g.chance(15):
+	case g.chance(18):
 		list := make([]expr, pick(g, 1, 3, 10))
 		for i := range list {
 			list[i] = g.constant(k)

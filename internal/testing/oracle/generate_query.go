@@ -92,7 +92,7 @@ func (g *generator) from(want shape, depth int) stream {
 	switch {
 	case g.chance(20):
 		s.relation = &subquery{s.relation}
-	case g.chance(20):
+	case g.chance(25):
 		s.relation, s.with = v, v
 	default:
 		s.relation, v.local = v, g.chance(55)
