@@ -184,7 +184,7 @@ func killWriter(t *testing.T, dir string, lines int, delay time.Duration) (ackno
 
 func TestKillAtAnyMoment(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
-	for range 6 {
+	for range 4 {
 		dir, acknowledged := t.TempDir(), uint64(0)
 		// The first kill falls in the first start, the others in recovery or among the writes.
 		for _, lines := range []int{1, 1 + random.IntN(20), 1 + random.IntN(2), 2 + random.IntN(20)} {

@@ -31,32 +31,37 @@ func checkLimits(tokens token.Tokens, c *cursor) error {
 // shape follows the nesting of a file, one token at a time.
 type shape struct {
 	blocks   []block // The indented collections that are open.
-	brackets int
+	brackets []bracket
 	prefixes int // Tags and anchors in a row, each of which nests.
 	blanks   int
 }
 
 type block struct{ column, keys int }
 
+// bracket is an open [ or {. colon says whether its current entry has had one.
+type bracket struct{ mapping, colon bool }
+
 // add takes the next token. If that passes a limit, it returns a format for the message, and the limit.
 func (s *shape) add(tk *token.Token) (over string, limit int) {
 	switch tk.Type {
 	case token.SequenceStartType, token.MappingStartType:
-		s.brackets++
+		s.brackets = append(s.brackets, bracket{mapping: tk.Type == token.MappingStartType})
+	case token.CollectEntryType:
+		s.endEntry(tk)
 	case token.SequenceEndType, token.MappingEndType:
-		s.brackets = max(s.brackets-1, 0)
+		s.endEntry(tk)
+		s.brackets = s.brackets[:max(len(s.brackets)-1, 0)]
 	case token.SequenceEntryType, token.MappingKeyType:
 		s.enter(tk, tk.Position.Column)
 	case token.MappingValueType:
 		if tk.Prev != nil && len(tk.Prev.Value) > maxKeyBytes {
 			return "this key is longer than the limit of %d bytes", maxKeyBytes
 		}
-		if tk.Prev != nil && s.brackets == 0 {
+		if len(s.brackets) > 0 {
+			s.brackets[len(s.brackets)-1].colon = true
+		} else if tk.Prev != nil {
 			s.enter(tk, tk.Prev.Position.Column)
 		}
-	}
-	if next := tk.NextType(); tk.Type == token.MappingValueType && (next == token.CollectEntryType || next == token.MappingEndType || next == token.SequenceEndType) {
-		s.blanks++
 	}
 	if tk.Type == token.TagType || tk.Type == token.AnchorType {
 		s.prefixes++
@@ -64,7 +69,7 @@ func (s *shape) add(tk *token.Token) (over string, limit int) {
 		s.prefixes = 0
 	}
 	switch {
-	case len(s.blocks)+s.brackets+s.prefixes > maxDepth:
+	case len(s.blocks)+len(s.brackets)+s.prefixes > maxDepth:
 		return "this is nested deeper than the limit of %d levels", maxDepth
 	case len(s.blocks) > 0 && s.blocks[len(s.blocks)-1].keys > maxKeys:
 		return "this mapping has more keys than the limit of %d", maxKeys
@@ -72,6 +77,19 @@ func (s *shape) add(tk *token.Token) (over string, limit int) {
 		return "the file has more empty values than the limit of %d", maxBlanks
 	}
 	return "", 0
+}
+
+// endEntry notes the comma or bracket that ends an entry.
+func (s *shape) endEntry(tk *token.Token) {
+	before := tk.PreviousType()
+	if len(s.brackets) == 0 || before == token.MappingStartType || before == token.CollectEntryType {
+		return
+	}
+	open := &s.brackets[len(s.brackets)-1]
+	if open.mapping && !open.colon || before == token.MappingValueType || s.prefixes > 0 {
+		s.blanks++
+	}
+	open.colon = false
 }
 
 // enter notes the -, ? or : of an entry that starts at column.

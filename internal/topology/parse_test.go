@@ -85,17 +85,18 @@ func TestLimits(t *testing.T) {
 		fmt.Fprintf(&wide, "k%d:\n", i)
 	}
 	for name, c := range map[string]struct{ text, want string }{
-		"empty":    {"", "is empty"},
-		"size":     {strings.Repeat("#", maxFileBytes+1), "larger than the limit"},
-		"aliases":  {bomb, "aliases written out"},
-		"brackets": {strings.Repeat("[", 10_000), "nested deeper"},
-		"dashes":   {strings.Repeat("- ", 10_000), "nested deeper"},
-		"indents":  {stairs.String(), "nested deeper"},
-		"tags":     {strings.Repeat("!a ", 10_000), "nested deeper"},
-		"key":      {strings.Repeat("k", 1000) + ": 1", "key is longer"},
-		"keys":     {wide.String(), "more keys than the limit"},
-		"blanks":   {strings.Repeat("-\n", maxBlanks+2), "more empty values"},
-		"UTF-16":   {"\xff\xfes\x00i\x00", "not UTF-8"},
+		"empty":     {"", "is empty"},
+		"size":      {strings.Repeat("#", maxFileBytes+1), "larger than the limit"},
+		"aliases":   {bomb, "aliases written out"},
+		"brackets":  {strings.Repeat("[", 10_000), "nested deeper"},
+		"dashes":    {strings.Repeat("- ", 10_000), "nested deeper"},
+		"indents":   {stairs.String(), "nested deeper"},
+		"tags":      {strings.Repeat("!a ", 10_000), "nested deeper"},
+		"key":       {strings.Repeat("k", 1000) + ": 1", "key is longer"},
+		"keys":      {wide.String(), "more keys than the limit"},
+		"blanks":    {strings.Repeat("-\n", maxBlanks+2), "more empty values"},
+		"lone keys": {strings.Repeat("- {a, b: }\n", maxBlanks/2+1), "more empty values"},
+		"UTF-16":    {"\xff\xfes\x00i\x00", "not UTF-8"},
 	} {
 		_, err := parse(c.text)
 		require.ErrorContains(t, err, c.want, name)

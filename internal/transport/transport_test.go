@@ -2,6 +2,8 @@ package transport
 
 import (
 	"context"
+	"runtime/debug"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -14,8 +16,11 @@ func TestFramesOfEverySizePassSmallBoxes(t *testing.T) {
 	r := newRig(t, fastLink)
 	r.outLimit, r.inLimit = 100, 100
 	r.start()
-	position := uint64(0)
-	for i, size := range []int{0, 1, partBytes - 1, partBytes, partBytes + 1, 3 * partBytes, MaxFrameBytes, 5} {
+	position, huge := uint64(0), MaxFrameBytes
+	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		huge /= 16 // The race detector makes each copy twenty times slower.
+	}
+	for i, size := range []int{0, 1, partBytes - 1, partBytes, partBytes + 1, 3 * partBytes, huge, 5} {
 		frame := filled(i, size)
 		position = r.append(position, frame)
 		require.Equal(t, position, r.expect(frame))
