@@ -80,7 +80,7 @@ func (s *sink) Paths() []string {
 	case isDevice(s.path):
 		return nil
 	case s.parts != nil:
-		return []string{filepath.Join(s.target, s.parts.prefix)}
+		return []string{s.parts.path(0)}
 	default:
 		return []string{s.target}
 	}

@@ -143,7 +143,7 @@ func TestFreshRunLeavesEarlierPartsAlone(t *testing.T) {
 		"part-lyon-000002.csv":    "id,note\n2,n\n",
 		"part-lyon-2-000007.csv":  "another site's",
 	}, contents(t, dir))
-	require.Equal(t, []string{filepath.Join(dir, "part-lyon-")}, sinkOf(t, table).(connector.Files).Paths())
+	require.Equal(t, []string{filepath.Join(dir, "part-lyon-000000.csv")}, sinkOf(t, table).(connector.Files).Paths())
 }
 
 func TestSiteNameStaysInTheFolder(t *testing.T) {

@@ -109,6 +109,7 @@ func TestSmallestBlocksHoldOneRecord(t *testing.T) {
 }
 
 func TestOverlongLines(t *testing.T) {
+	t.Parallel()
 	line := func(prefix, suffix string, length int) string {
 		return prefix + strings.Repeat("x", length-len(prefix)-len(suffix)) + suffix
 	}
@@ -128,22 +129,21 @@ func TestOverlongLines(t *testing.T) {
 	} {
 		dir := t.TempDir()
 		put(t, dir, name, []byte(c.text))
-		for _, blockBytes := range []int{1, 0} {
-			var got []string
-			var position []byte
-			for len(got) < len(c.want) { // A restart after each block includes one inside the long line.
-				table := tableIn(dir, "path", name)
-				table.BlockBytes = blockBytes
-				r := openOne(t, table)
-				if position != nil {
-					require.NoError(t, r.Resume(position))
-				}
-				lines, err := r.next(t.Context())
-				require.NoError(t, errors.Join(err, r.Close()))
-				got, position = append(got, lines...), r.last.Position
-			}
-			require.Equal(t, c.want, got, "blocks of %d", blockBytes)
+		table := tableIn(dir, "path", name)
+		require.Equal(t, c.want, openOne(t, table).mustRest(t))
+
+		table.BlockBytes = 1
+		small := openOne(t, table)
+		var got []string
+		for !strings.HasSuffix(strings.Join(got, ""), reason) {
+			lines, err := small.next(t.Context())
+			require.NoError(t, err)
+			got = append(got, lines...)
 		}
+		require.NoError(t, small.Close())
+		resumed := openOne(t, table) // Inside the long line.
+		require.NoError(t, resumed.Resume(small.last.Position))
+		require.Equal(t, c.want, append(got, resumed.mustRest(t)...))
 	}
 }
 

@@ -145,7 +145,7 @@ func width(text []byte) int {
 func (t *table) text(c *column, v batch.Value) []byte {
 	switch dst := t.cell[:0]; {
 	case v.Null:
-		t.cell = append(dst, "NULL"...)
+		t.cell = append(t.cell[:0], "NULL"...)
 	case c.kind == batch.String:
 		t.cell = appendHarmless(dst, v.Text)
 	case c.kind == batch.Double:
