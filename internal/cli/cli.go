@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/headwater/headwater/internal/diag"
 )
@@ -44,19 +45,46 @@ func Main() int {
 			"the data, local results come at once, and only small partial results cross the WAN.",
 		Example: "  headwater demo\n  headwater run pipeline.sql\n" +
 			"  headwater plan pipeline.sql --topology sites.yaml",
-		Version:           version(),
-		SilenceErrors:     true,
-		SilenceUsage:      true,
-		PersistentPreRun:  func(*cobra.Command, []string) { called = true },
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
+			called = true
+			return checkEmptyFlags(command)
+		},
 		CompletionOptions: cobra.CompletionOptions{HiddenDefaultCmd: true},
 	}
 	root.AddCommand(demoCommand(), runCommand(), planCommand())
+	root.SetFlagErrorFunc(suggestFlag)
 	command, err := root.ExecuteContextC(ctx)
-	if err != nil && !called {
+	if _, hinted := errors.AsType[*diag.Error](err); err != nil && !called && !hinted {
 		fmt.Fprintf(os.Stderr, "headwater: %v\nhint: see `%s --help`\n", err, command.CommandPath())
 		return exitMistake
 	}
 	return explain(os.Stderr, err)
+}
+
+// checkEmptyFlags refuses what an unset shell variable leaves, which would pass for no flag at all.
+func checkEmptyFlags(command *cobra.Command) (err error) {
+	command.Flags().Visit(func(flag *pflag.Flag) {
+		if flag.Value.String() == "" {
+			err = diag.Errorf(diag.Pos{}, "--%s is empty", flag.Name).WithHint("give it a value, or leave it out")
+		}
+	})
+	return err
+}
+
+func suggestFlag(command *cobra.Command, err error) error {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok {
+		return err
+	}
+	var names []string
+	command.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+	if near, ok := diag.Nearest(unknown.GetSpecifiedName(), names); ok {
+		return diag.Errorf(diag.Pos{}, "%v", err).WithHint("did you mean --%s?", near)
+	}
+	return err
 }
 
 // explain prints err, if it needs printing, and returns the exit status that goes with it.

@@ -93,8 +93,12 @@ func summarize(c *console, report emulate.Report, f *runFlags) {
 	if len(report.Links) > 0 {
 		c.say("The WAN carried %s, at a cost of %s.", human.Bytes(report.WANBytes), human.Number(report.WANCost))
 	}
-	if report.Late+report.Rejected > 0 {
-		c.say("The rows that were left out are in %s, each with its reason.", f.rejects)
+	if files := report.Rejects; len(files) > 0 {
+		where := strings.Join(files[:min(len(files), shownDiscards)], ", ")
+		if len(files) > shownDiscards {
+			where += fmt.Sprintf(" and %d more files there", len(files)-shownDiscards)
+		}
+		c.say("The rows that were left out are in %s, each with its reason.", where)
 	}
 	if report.Late > 0 {
 		c.say("To wait longer for rows that come out of order, lengthen the delay in WATERMARK.")

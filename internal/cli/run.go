@@ -3,11 +3,13 @@ package cli
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,6 +21,7 @@ import (
 	"github.com/headwater/headwater/internal/connector/printer"
 	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/emulate"
+	"github.com/headwater/headwater/internal/runtime"
 	"github.com/headwater/headwater/internal/topology"
 )
 
@@ -65,11 +68,11 @@ func (f *runFlags) run(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	for _, warning := range p.Warnings {
+	for _, warning := range slices.Concat(p.Warnings, run.Warnings) {
 		c.say("warning: %v", warning)
 	}
 	if report := run.Report(); report.Resumed && report.Finished {
-		c.say("The run in %s has finished, so there is nothing to do. Empty that folder to start again.", f.dataDir)
+		c.say("The run in %s has finished, so there is nothing to do. To start again, use an empty data directory.", f.dataDir)
 	} else if report.Resumed {
 		c.say("Carrying on from the checkpoints in %s.", f.dataDir)
 	}
@@ -84,7 +87,7 @@ func (f *runFlags) run(ctx context.Context, path string) error {
 		return err
 	}
 	if f.asJSON {
-		err = writeJSON(os.Stderr, report)
+		err = json.NewEncoder(os.Stderr).Encode(report) // On one line, as messages may precede it.
 	} else {
 		summarize(c, report, f)
 	}
@@ -109,13 +112,17 @@ func (f *runFlags) options(c *console, path string) emulate.Options {
 	default:
 		f.rejects = strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)) + ".rejects"
 	}
-	return emulate.Options{Host: host, DataDir: f.dataDir, RejectsDir: f.rejects, OnLink: func(e topology.Event, cut bool) {
+	files := slices.DeleteFunc([]runtime.FileUse{
+		{Path: path, User: "headwater"}, {Path: f.topology, User: "--topology"}, {Path: f.report, User: "--report", Writes: true},
+	}, func(use runtime.FileUse) bool { return use.Path == "" })
+	onLink := func(e topology.Event, cut bool) {
 		if cut {
 			c.say("%s is cut off for %s.", e.Cut, e.For)
 		} else {
 			c.say("%s is back.", e.Cut)
 		}
-	}}
+	}
+	return emulate.Options{Host: host, DataDir: f.dataDir, RejectsDir: f.rejects, OtherFiles: files, OnLink: onLink}
 }
 
 // checkWritable finds out before a long run whether a file can be made at path, if there is one.

@@ -92,8 +92,15 @@ type Sink interface {
 // sinks would write one file, or a sink would overwrite a source.
 type Files interface {
 	// Paths lists the files. A source knows them once it is open, and a sink from the start.
+	// A folder of parts is known by its first.
 	// "-" is standard input.
 	Paths() []string
+}
+
+// Pattern is a source that looks for its files anew on each run.
+type Pattern interface {
+	// Matches reports whether it would read a file at path, if there were one.
+	Matches(path string) bool
 }
 
 // Steady is a live source that never falls quiet, and so needs no idle timeout.

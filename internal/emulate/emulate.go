@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/headwater/headwater/internal/datadir"
+	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/runtime"
 	"github.com/headwater/headwater/internal/topology"
@@ -24,6 +25,8 @@ type Options struct {
 	Host       *runtime.Host
 	DataDir    string // "" keeps everything in memory.
 	RejectsDir string
+	// OtherFiles are those that the caller reads or writes, which no sink or source may clash with.
+	OtherFiles []runtime.FileUse
 	// QueueBytes bounds each outbox and each inbox. Zero selects the default.
 	QueueBytes int64
 	// OnLink, if not nil, hears of each of the topology's cuts, and of its healing.
@@ -32,6 +35,8 @@ type Options struct {
 
 // Run is one run of a plan.
 type Run struct {
+	Warnings []*diag.Error // Besides the plan's.
+
 	plan      *plan.Plan
 	options   Options
 	tasks     []*runtime.Task // As plan.Tasks.
@@ -68,10 +73,13 @@ func (r *Run) prepare() (err error) {
 			return err
 		}
 	}
-	if err := runtime.CheckFiles(r.tasks); err != nil {
+	if r.Warnings, err = runtime.CheckFiles(r.tasks, r.options.OtherFiles); err != nil {
 		return err
 	}
 	if r.options.DataDir != "" {
+		if len(r.Warnings) > 0 { // A rerun is what a data directory is for.
+			return r.Warnings[0]
+		}
 		if r.dir, err = datadir.Open(r.options.DataDir, r.plan.Fingerprint()); err != nil {
 			return err
 		}
@@ -85,12 +93,16 @@ func (r *Run) prepare() (err error) {
 		if err != nil {
 			return err
 		}
-		stores.Rejects = filepath.Join(r.options.RejectsDir, task.Plan.Site.Name+"-"+strconv.Itoa(task.Plan.ID)+".jsonl")
+		stores.Rejects = r.rejectsPath(task)
 		if err := task.Restore(stores); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (r *Run) rejectsPath(task *runtime.Task) string {
+	return filepath.Join(r.options.RejectsDir, task.Plan.Site.Name+"-"+strconv.Itoa(task.Plan.ID)+".jsonl")
 }
 
 // Execute runs the tasks until their sources end, one fails, or ctx ends. The last is a clean stop,

@@ -25,6 +25,7 @@ type Report struct {
 	WANCost  float64      `json:"wan_cost"`
 	Links    []LinkReport `json:"links"`
 	Tasks    []TaskReport `json:"tasks"`
+	Rejects  []string     `json:"rejects_files"`
 	Latency  struct {
 		Local  Percentiles `json:"local"`
 		Global Percentiles `json:"global"`
@@ -78,11 +79,14 @@ func (r *Run) Progress() (rows Rows, share float64) {
 
 // Report describes the run. Call it before or after Execute.
 func (r *Run) Report() Report {
-	report := Report{Finished: r.finished, Seconds: r.elapsed.Seconds(), Links: []LinkReport{}}
+	report := Report{Finished: r.finished, Seconds: r.elapsed.Seconds(), Links: []LinkReport{}, Rejects: []string{}}
 	report.Rows, _ = r.Progress()
 	for _, task := range r.tasks {
 		report.Resumed = report.Resumed || task.Resumed()
 		report.Tasks = append(report.Tasks, TaskReport{task.Plan.Name, task.Plan.Scope, task.Plan.Site.Name})
+		if task.Stats.Late.Load()+task.Stats.Rejected.Load() > 0 {
+			report.Rejects = append(report.Rejects, r.rejectsPath(task))
+		}
 	}
 	for _, link := range r.sites.network.Traffic() {
 		report.Links = append(report.Links, LinkReport{link.From, link.To, link.Bytes, link.Cost})

@@ -18,6 +18,9 @@ func describe(n *Node) string {
 	case *Scan:
 		return describeScan(op, n.Schema)
 	case *Filter:
+		if op.Reject != "" {
+			return "reject unless " + op.Condition.String()
+		}
 		return "filter " + op.Condition.String()
 	case *Project:
 		if len(op.Exprs) == 0 {

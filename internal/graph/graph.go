@@ -71,7 +71,10 @@ type Scan struct {
 }
 
 // Filter keeps the rows for which Condition is true.
-type Filter struct{ Condition *expr.Expr }
+type Filter struct {
+	Condition *expr.Expr
+	Reject    string // If set, the other rows are bad ones, and this is the reason.
+}
 
 // Project computes one column from each expression.
 type Project struct{ Exprs []*expr.Expr }

@@ -145,7 +145,7 @@ func rebuild(n *Node, kept columnSet, moved []int) {
 		}
 		n.Op = &scan
 	case *Filter:
-		n.Op = &Filter{moveExprs([]*expr.Expr{op.Condition}, moved, n.Inputs[0].Schema)[0]}
+		n.Op = &Filter{moveExprs([]*expr.Expr{op.Condition}, moved, n.Inputs[0].Schema)[0], op.Reject}
 	case *Project:
 		n.Op = &Project{moveExprs(pick(op.Exprs, kept), moved, n.Inputs[0].Schema)}
 	case *Window:

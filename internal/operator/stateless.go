@@ -75,6 +75,7 @@ func (s stateless) Advance(to progress.Time) error { return s.Next.Advance(to) }
 type filter struct {
 	stateless
 	condition *expr.Evaluator
+	reject    string
 	sieve     sieve
 	rows      []uint32
 	out       *batch.Batch
@@ -82,12 +83,20 @@ type filter struct {
 
 // NewFilter returns the operator for a graph.Filter.
 func NewFilter(c Context, op *graph.Filter) Operator {
-	return &filter{stateless: stateless{c}, condition: expr.Compile(op.Condition, c.Env), out: batch.New(c.Node.Schema)}
+	return &filter{stateless: stateless{c}, condition: expr.Compile(op.Condition, c.Env), reject: op.Reject, out: batch.New(c.Node.Schema)}
 }
 
 func (f *filter) Rows(b *batch.Batch) error {
 	// The condition of a failed row is NULL, so it is not among the true ones.
-	f.rows = expr.AppendTrue(f.rows[:0], f.condition.Eval(b, &f.sieve.failed))
+	condition := f.condition.Eval(b, &f.sieve.failed)
+	f.rows = expr.AppendTrue(f.rows[:0], condition)
+	if f.reject != "" && len(f.rows) < b.Len {
+		for row, holds := range condition.Ints {
+			if holds == 0 {
+				f.sieve.failed.Add(row, f.reject)
+			}
+		}
+	}
 	if len(f.sieve.failed) > 0 {
 		if _, err := f.sieve.reject(b, f.input(), f.Discards); err != nil {
 			return err

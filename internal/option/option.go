@@ -39,7 +39,8 @@ type Reader struct {
 	list    List
 	owner   diag.Pos
 	vars    Variables
-	known   []string
+	known   []string // In the order asked.
+	isKnown map[string]bool
 	err     *diag.Error
 	missing *diag.Error
 }
@@ -47,13 +48,13 @@ type Reader struct {
 // NewReader reads list. A missing option is reported at owner. With nil vars the reader only
 // checks: a value that holds a variable belongs to another node, and passes unexpanded.
 func NewReader(list List, owner diag.Pos, vars Variables) *Reader {
-	return &Reader{list: list, owner: owner, vars: vars}
+	return &Reader{list: list, owner: owner, vars: vars, isKnown: map[string]bool{}}
 }
 
 // Has reports whether key is set, and makes it a known key.
 func (r *Reader) Has(key string) bool {
-	if !slices.Contains(r.known, key) {
-		r.known = append(r.known, key)
+	if !r.isKnown[key] {
+		r.known, r.isKnown[key] = append(r.known, key), true
 	}
 	_, ok := r.list.Find(key)
 	return ok
@@ -91,7 +92,7 @@ func (r *Reader) Mistake() error {
 		return nil
 	}
 	for _, o := range r.list {
-		if near, ok := diag.Nearest(o.Key, r.known); ok && !slices.Contains(r.known, o.Key) && !r.Has(near) {
+		if near, ok := diag.Nearest(o.Key, r.known); ok && !r.isKnown[o.Key] && !r.Has(near) {
 			return r.unknown(o)
 		}
 	}
@@ -104,7 +105,7 @@ func (r *Reader) Err() error {
 		return err
 	}
 	for _, o := range r.list {
-		if !slices.Contains(r.known, o.Key) {
+		if !r.isKnown[o.Key] {
 			return r.unknown(o)
 		}
 	}

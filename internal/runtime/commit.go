@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// recordVersion is that of a checkpoint record, the state of operators included.
+	// recordVersion is that of a checkpoint record, the state of operators and the codec included.
 	recordVersion = 1
 	// minRebaseBytes keeps a task with little state from writing a base at every other commit.
 	minRebaseBytes = 1 << 20

@@ -6,6 +6,7 @@ import (
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/rejects"
 	"github.com/headwater/headwater/internal/scalar"
+	"github.com/headwater/headwater/internal/topology"
 )
 
 // discards counts and keeps the rows that a task leaves out. A row that several queries leave out
@@ -13,7 +14,12 @@ import (
 type discards struct {
 	task *Task
 	file *rejects.File
-	seen []uint8 // The kinds that each record of the origin in hand has been counted as.
+
+	// The origin in hand.
+	site   *topology.Site // Where it was read.
+	sent   *batch.Batch   // Its records as another site sent them, or nil.
+	schema batch.Schema   // Of sent.
+	seen   []uint8        // The kinds that each of its records has been counted as.
 }
 
 const (
@@ -22,7 +28,9 @@ const (
 )
 
 // nextOrigin says that the rows to come are from another block.
-func (d *discards) nextOrigin() { d.seen = d.seen[:0] }
+func (d *discards) nextOrigin(site *topology.Site, sent *batch.Batch, schema batch.Schema) {
+	d.site, d.sent, d.schema, d.seen = site, sent, schema, d.seen[:0]
+}
 
 // Reject implements operator.Discards.
 func (d *discards) Reject(b *batch.Batch, schema batch.Schema, row int, reason string) error {
@@ -57,9 +65,11 @@ func (d *discards) keep(e rejects.Entry, b *batch.Batch, schema batch.Schema, ro
 	e.Site = d.task.Plan.Site.Name
 	if o := b.Origin; o != nil {
 		record := o.Records[b.Records[row]]
-		e.Split, e.Line = o.Split, o.FirstLine+int64(record.Line)
+		e.Site, e.Split, e.Line = d.site.Name, o.Split, o.FirstLine+int64(record.Line)
 		if len(o.Raw) > 0 {
 			e.Row = o.Raw[record.Start:record.End]
+		} else if d.sent != nil {
+			e.Row = d.render(d.sent, d.schema, int(b.Records[row]))
 		}
 	}
 	if e.Row == nil {

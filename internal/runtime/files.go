@@ -11,47 +11,87 @@ import (
 	"github.com/headwater/headwater/internal/plan"
 )
 
-// CheckFiles refuses open tasks, all on one machine, of which two would write one file, one would
-// overwrite another's input, or two would share standard input.
-func CheckFiles(tasks []*Task) error {
-	readers, writers := map[string]*plan.Step{}, map[string]*plan.Step{}
-	for _, t := range tasks {
-		for _, s := range t.scans {
-			for _, path := range paths(s.source) {
-				if other := readers[path]; other != nil && path == "-" {
-					return diag.Errorf(pathPos(s.step), "%s and %s would both read standard input", user(other), user(s.step)).
-						WithHint("only one can; give the other a file")
-				}
-				readers[resolve(path)] = s.step
-			}
-		}
-	}
-	for _, t := range tasks {
-		for _, s := range t.sinks {
-			for _, path := range paths(s.Sink) {
-				if info, err := os.Stat(path); path == "-" || strings.HasPrefix(path, "/dev/") || err == nil && !info.Mode().IsRegular() {
-					continue
-				}
-				if other := readers[resolve(path)]; other != nil {
-					return diag.Errorf(pathPos(s.step), "%s would overwrite %s, which %s reads", user(s.step), path, user(other)).
-						WithHint("write to a path that no source matches")
-				}
-				if other := writers[resolve(path)]; other != nil {
-					return diag.Errorf(pathPos(s.step), "%s and %s would both write %s", user(other), user(s.step), path).
-						WithHint("give each its own path; for a local sink, put ${site} in it")
-				}
-				writers[resolve(path)] = s.step
-			}
-		}
-	}
-	return nil
+// FileUse is a file that something reads or writes.
+type FileUse struct {
+	Path   string
+	User   string // For messages, as in "table t at site lyon".
+	Pos    diag.Pos
+	Writes bool
 }
 
-func paths(of any) []string {
-	if files, ok := of.(connector.Files); ok {
-		return files.Paths()
+// CheckFiles refuses open tasks, all on one machine, of which two would write one file, one would
+// overwrite another's input, or two would share standard input. others are the process's own files.
+// It also returns a warning for each new file that a source would take for input on the next run.
+func CheckFiles(tasks []*Task, others []FileUse) (warnings []*diag.Error, err error) {
+	var uses []FileUse
+	var scans []*scan
+	for _, t := range tasks {
+		for _, s := range t.scans {
+			uses, scans = append(uses, usesOf(s.source, s.step, false)...), append(scans, s)
+		}
+		for _, s := range t.sinks {
+			uses = append(uses, usesOf(s.Sink, s.step, true)...)
+		}
 	}
-	return nil
+	uses = append(uses, others...)
+
+	readers, writers := map[string]FileUse{}, map[string]FileUse{}
+	for _, use := range uses {
+		if use.Writes {
+			continue
+		}
+		if other, taken := readers[use.Path]; taken && use.Path == "-" {
+			return nil, diag.Errorf(use.Pos, "%s and %s would both read standard input", other.User, use.User).
+				WithHint("only one can; give the other a file")
+		}
+		readers[resolve(use.Path)] = use
+	}
+	for _, use := range uses {
+		if !use.Writes || isStream(use.Path) {
+			continue
+		}
+		file := resolve(use.Path)
+		if other, taken := readers[file]; taken {
+			return nil, diag.Errorf(use.Pos, "%s would overwrite %s, which %s reads", use.User, use.Path, other.User).WithHint(apartHint)
+		}
+		if other, taken := writers[file]; taken {
+			return nil, diag.Errorf(use.Pos, "%s and %s would both write %s", other.User, use.User, use.Path).
+				WithHint("give each its own path; for a local sink, put ${site} in it")
+		}
+		writers[file] = use
+		for _, s := range scans {
+			if pattern, ok := s.source.(connector.Pattern); ok && pattern.Matches(use.Path) {
+				warnings = append(warnings, diag.Errorf(use.Pos, "%s writes %s, which %s would take for input on a rerun",
+					use.User, use.Path, user(s.step)).WithHint(apartHint))
+				break
+			}
+		}
+	}
+	return warnings, nil
+}
+
+const apartHint = "write to a path that no source matches"
+
+func usesOf(sourceOrSink any, step *plan.Step, writes bool) []FileUse {
+	files, ok := sourceOrSink.(connector.Files)
+	if !ok {
+		return nil
+	}
+	pos := step.Node.Pos
+	if o, ok := step.Options.Find("path"); ok {
+		pos = o.ValuePos
+	}
+	var uses []FileUse
+	for _, path := range files.Paths() {
+		uses = append(uses, FileUse{Path: path, User: user(step), Pos: pos, Writes: writes})
+	}
+	return uses
+}
+
+// isStream reports whether path is something that any number of writers can share.
+func isStream(path string) bool {
+	info, err := os.Stat(path)
+	return path == "-" || strings.HasPrefix(path, "/dev/std") || err == nil && !info.Mode().IsRegular()
 }
 
 // resolve gives the names of one file the same spelling, as far as it can.
@@ -67,13 +107,6 @@ func resolve(path string) string {
 		return filepath.Join(dir, filepath.Base(abs))
 	}
 	return abs
-}
-
-func pathPos(step *plan.Step) diag.Pos {
-	if o, ok := step.Options.Find("path"); ok {
-		return o.ValuePos
-	}
-	return step.Node.Pos
 }
 
 // user names a scan or sink for a message.

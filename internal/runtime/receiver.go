@@ -116,8 +116,9 @@ func (r *receiver) rows(stream int, b *batch.Batch) error {
 	if b.Len == 0 {
 		return nil
 	}
-	r.task.discards.nextOrigin()
+	receive := r.channel.Streams[stream]
+	r.task.discards.nextOrigin(r.channel.From.Site, b, receive.Inputs[0].Schema)
 	r.view = *b
-	r.view.Columns = b.Columns[:len(r.channel.Streams[stream].Schema)]
+	r.view.Columns = b.Columns[:len(receive.Schema)]
 	return r.streams[stream].next.Rows(&r.view)
 }

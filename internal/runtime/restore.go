@@ -147,12 +147,15 @@ func (s *scan) restore(splits map[string]savedSplit) error {
 		delete(splits, sp.Name())
 		if !known && reached == progress.End {
 			return s.mismatch("%s is new, but the run in this data directory has read table %q to its end", sp.Name(), s.op.Table.Name).
-				WithHint("use an empty data directory to run again over all of the input")
+				WithHint(againHint)
 		}
 		if !known {
 			was.watermark = reached
 		}
-		if len(was.position) > 0 && was.watermark != progress.End {
+		if was.watermark == progress.End && sp.Size() >= 0 && sp.Size() != was.done {
+			return s.mismatch("%s has changed since the run in this data directory read it to its end", sp.Name()).WithHint(againHint)
+		}
+		if len(was.position) > 0 { // Also if it has ended, so that a file that was replaced is noticed.
 			if err := sp.Resume(was.position); err != nil {
 				return err
 			}
@@ -170,6 +173,8 @@ func (s *scan) restore(splits map[string]savedSplit) error {
 	s.watermark = s.frontier.Low()
 	return nil
 }
+
+const againHint = "use an empty data directory to run again over all of the input"
 
 func (s *scan) mismatch(format string, args ...any) *diag.Error {
 	return diag.Errorf(s.op.Table.Pos, format, args...)

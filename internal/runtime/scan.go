@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/headwater/headwater/internal/connector"
+	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/operator"
 	"github.com/headwater/headwater/internal/plan"
@@ -60,6 +61,9 @@ type split struct {
 
 func (s *scan) open() error {
 	splits, err := s.source.Open()
+	if mistake, ok := errors.AsType[*diag.Error](err); ok && mistake.Pos.Source == nil {
+		mistake.Pos = s.op.Table.Pos // A header that does not fit names its own file and line.
+	}
 	if err != nil {
 		return err
 	}
@@ -147,7 +151,7 @@ func (s *scan) consume() error {
 	default:
 		t.arrived = slot.extent.Arrived
 		t.Stats.Read.Add(int64(slot.intake.Records()))
-		t.discards.nextOrigin()
+		t.discards.nextOrigin(t.Plan.Site, nil, nil)
 		if err := slot.intake.Deliver(&sp.time, &t.discards, s.next); err != nil {
 			return err
 		}

@@ -24,7 +24,7 @@ func TestLimits(t *testing.T) {
 	}
 	wide := "CREATE TABLE w (c0 INT" + series(4095, ", c{i} INT") + ");"
 	for _, c := range []struct{ name, text, refusal string }{
-		{"source", strings.Repeat(" ", 1<<20), "limit of 1048576 bytes"},
+		{"source", strings.Repeat(" ", 1<<20), "limit of 1 MiB"},
 		{"name", "SELECT " + strings.Repeat("a", 1025) + " FROM t", "1024 bytes"},
 		{"parentheses", "SELECT " + nest(100_000, "(", "v", ")") + " FROM t", "limit of 256 levels"},
 		{"subqueries", nest(1000, "SELECT * FROM (", "SELECT * FROM t", ")"), "limit of 256 levels"},

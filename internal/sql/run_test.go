@@ -115,7 +115,7 @@ func TestNullIsRejectedFromNotNullColumn(t *testing.T) {
 	out := run(t, g, []row{{1, "a", 7}, {2, "b", -1}})
 	require.Equal(t, []string{"p.sql:3:13 'a' 7"}, out.written)
 	require.Len(t, out.discarded, 1)
-	require.Contains(t, out.discarded[0], "NULL in NOT NULL column n")
+	require.Contains(t, out.discarded[0], `table "o" takes no NULL in k or n`)
 }
 
 func TestBranchDoesNotHideFailure(t *testing.T) {

@@ -61,12 +61,11 @@ func (b *binder) insert(s *syntax.Insert) error {
 	return err
 }
 
-// rejectNulls fails each row that has NULL in a NOT NULL column, so that it is counted and kept
-// like any bad row. OR reaches its second operand only for such a row, and that operand is a cast
-// that cannot succeed, whose text gives the reason.
+// rejectNulls rejects each row that has NULL in a NOT NULL column.
 func (b *binder) rejectNulls(t *table, input *graph.Node) (*graph.Node, error) {
 	s := &scope{binder: b}
 	var checks []*expr.Expr
+	var names []string
 	for i, f := range t.Columns {
 		if !t.NotNull[i] {
 			continue
@@ -75,15 +74,7 @@ func (b *binder) rejectNulls(t *table, input *graph.Node) (*graph.Node, error) {
 		if err != nil {
 			return nil, err
 		}
-		failure, err := expr.Cast(stringLiteral("NULL in NOT NULL column "+f.Name), batch.Of(batch.Bool))
-		if err != nil {
-			return nil, locate(err, input.Pos)
-		}
-		check, err := s.apply(input.Pos, "OR", present, failure)
-		if err != nil {
-			return nil, err
-		}
-		checks = append(checks, check)
+		checks, names = append(checks, present), append(names, f.Name)
 	}
 	if len(checks) == 0 {
 		return input, nil
@@ -98,7 +89,8 @@ func (b *binder) rejectNulls(t *table, input *graph.Node) (*graph.Node, error) {
 	if err := b.spend(input.Pos, b.shapeOf(condition).terms); err != nil {
 		return nil, err
 	}
-	return b.add(input.Pos, &graph.Filter{Condition: condition}, t.Columns, input)
+	reason := fmt.Sprintf("table %q takes no NULL in %s", t.Name, strings.Join(names, " or "))
+	return b.add(input.Pos, &graph.Filter{Condition: condition, Reject: reason}, t.Columns, input)
 }
 
 // warnOfLoops notes each table that is both read and written, as if it were a view.

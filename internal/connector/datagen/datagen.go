@@ -93,6 +93,9 @@ func readRate(options *option.Reader) float64 {
 
 func (s *source) Live() bool { return s.rate > 0 }
 
+// Steady implements connector.Steady.
+func (*source) Steady() {}
+
 func (s *source) Open() ([]connector.Split, error) { return []connector.Split{&split{source: s}}, nil }
 
 func (s *source) NewBlock() connector.Block { return &block{source: s, rows: format.NewRows(s.schema)} }

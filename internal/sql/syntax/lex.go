@@ -166,7 +166,7 @@ func inWord(r rune) bool {
 // checkText refuses a source that is too long or is not UTF-8.
 func checkText(src *diag.Source) *diag.Error {
 	if len(src.Text) > MaxSourceBytes {
-		return diag.Errorf(diag.Pos{Source: src}, "the pipeline is longer than the limit of %d bytes", MaxSourceBytes).
+		return diag.Errorf(diag.Pos{Source: src}, "the pipeline is longer than the limit of %d MiB", MaxSourceBytes>>20).
 			WithHint("check that this is the SQL file and not the data, or split it into several pipelines")
 	}
 	for offset, r := range src.Text {
