@@ -177,13 +177,11 @@ func (s killSource) requireWhole(t *testing.T, o outcome, sites int64) {
 	require.Equal(t, sites*s.late, o.rows.Late)
 	var near, discarded, counted int64
 	for name, lines := range o.files {
-		if strings.HasPrefix(name, "out/rejects/") {
-			discarded += int64(len(lines))
-			continue
-		}
 		require.Equal(t, len(lines), len(slices.Compact(slices.Clone(lines))), "%s repeats a line", name)
 		if strings.HasPrefix(name, "out/near-") {
 			near += int64(len(lines) - 1)
+		} else if strings.HasPrefix(name, "out/rejects/") {
+			discarded += int64(len(lines))
 		}
 	}
 	for _, line := range o.files["out/far.csv"] {
@@ -232,8 +230,10 @@ func (k *killer) killUntilDone(f folder) {
 		if target == 0 || k.random.IntN(3) == 0 {
 			k.killAtStart(f, start())
 		}
+		// A clean stop leaves a checkpoint in the middle of even the quickest input.
+		clean := target == 0 && k.stops == 0 || k.random.IntN(4) == 0
 		target = min(target+k.fullSize/20+k.random.Int64N(k.fullSize/4), k.fullSize)
-		k.interruptAt(f, start(), target)
+		k.interruptAt(f, start(), target, clean)
 	}
 	start().requireStatus(3)
 }
@@ -246,9 +246,8 @@ func (k *killer) killAtStart(f folder, p *process) {
 	}
 }
 
-// interruptAt ends the process soon after the sinks reach a size. Now and then it asks for a clean
-// stop, which leaves a checkpoint in the middle of even the quickest input.
-func (k *killer) interruptAt(f folder, p *process, target int64) {
+// interruptAt kills or stops the process soon after the sinks reach a size.
+func (k *killer) interruptAt(f folder, p *process, target int64, clean bool) {
 	// Output beyond the last checkpoint is still there, so wait for this process to change it.
 	before := outputSize(f)
 	changed := before == k.fullSize
@@ -259,7 +258,7 @@ func (k *killer) interruptAt(f folder, p *process, target int64) {
 	})
 	when := fmt.Sprintf("at %d of %d bytes", target, k.fullSize)
 	switch {
-	case k.random.IntN(4) == 0 && before < k.fullSize:
+	case clean && before < k.fullSize:
 		k.end(p, os.Interrupt, time.Millisecond, when)
 		k.stops++
 	case !k.end(p, os.Kill, 5*time.Millisecond, when):
