@@ -47,10 +47,12 @@ func ParseWhole(text []byte) (int64, bool) {
 	}
 	var exponent int64
 	if at := bytes.IndexAny(text, "eE"); at >= 0 {
-		var ok bool
-		if exponent, ok = ParseInt(text[at+1:]); !ok || exponent != int64(int32(exponent)) {
+		_, signed := sign(text[at+1:])
+		if _, end := digits(text, at+1+signed, 0); end < len(text) || end == at+1+signed {
 			return 0, false
 		}
+		// Out of range, this gives the nearest value, which serves as well.
+		exponent, _ = strconv.ParseInt(string(text[at+1:]), 10, 32)
 		text = text[:at]
 	}
 	_, start := sign(text)
@@ -126,7 +128,9 @@ var powersOfTen = [MaxDigits + 1]uint64{
 // Decimal returns n / 10^places, correctly rounded. places is at most MaxDigits.
 func Decimal(n uint64, places int) float64 {
 	d := powersOfTen[places]
-	if n <= 1<<53 { // Both operands are exact, so the division rounds once (Clinger, 1990).
+	// If both operands are exact, the division rounds once (Clinger, 1990). Many places mean that n
+	// is near the bound, where a test of it would mispredict.
+	if places < 14 && n <= 1<<53 {
 		return float64(n) / float64(d)
 	}
 	// The quotient has 62 or 63 bits. A remainder sets the lowest, which settles ties in rounding.

@@ -1,9 +1,13 @@
 // Package cell turns the fields of text records into columns and back, for any format of lines.
 //
-// A format supplies a Syntax with two ways to find fields. Split is quick and takes only ordinary
-// lines; their fields are then converted a column at a time. Parse takes one record of any shape.
-// Whatever goes wrong on the quick way is tried again on the careful one, which alone rejects
-// records, so the two cannot differ in what they say.
+// A record's fields are found in the quickest of three ways that applies to it:
+//
+//   - It has the shape of earlier lines, and is matched against that.
+//   - It is an ordinary line, and the format's Syntax.Split walks its stops.
+//   - It is anything else, and Syntax.Parse reads it carefully.
+//
+// The first two fill a table of spans, which is converted a column at a time. Whatever goes wrong
+// there is tried again the careful way, which alone rejects records and words the reasons.
 package cell
 
 import "github.com/headwater/headwater/internal/format/scan"
@@ -27,58 +31,45 @@ type Cell struct {
 	Kind  Kind
 }
 
-// Span is a cell that lies in a window.
-type Span struct {
-	Start, End uint16
-	Kind       Kind
+// Span is a cell that lies in a window. The bits of end that no offset needs hold the kind.
+type Span struct{ start, end uint16 }
+
+// NewSpan returns the span between two offsets.
+func NewSpan(start, end int, kind Kind) Span {
+	return Span{uint16(start), uint16(end) + uint16(kind)*scan.Size}
 }
 
-// Syntax finds the fields of one format's records. A slot is a column's index in the batch.
+// Bounds returns where the span starts and ends.
+func (s Span) Bounds() (start, end int) { return int(s.start), int(s.end % scan.Size) }
+
+// Kind returns the kind of the span's cell.
+func (s Span) Kind() Kind { return Kind(s.end / scan.Size) }
+
+// Field is a span and its slot: its column's index in the batch. A field that is not read has the
+// slot after the last.
+type Field struct {
+	Span Span
+	Slot uint32
+}
+
+// Fields has room for all the fields of a line that fits a window.
+type Fields [scan.Size / 2]Field
+
+// Syntax finds the fields of one format's records.
 type Syntax interface {
-	// Stops returns the two ASCII bytes that Split needs to find, besides control characters.
-	Stops() (a, b byte)
-	// Split adds lines to t until it is full or the next line is not an ordinary record.
-	Split(t *Table)
+	// Index has a window list the stops that Split needs. It may first change the window's text.
+	Index(w *scan.Window)
+	// Split lists every field of the line at an offset, whose first stop is given, and returns the
+	// stop of its line feed. count is 0 if the line is not an ordinary record.
+	//
+	// If two lines differ only within fields that hold no stop, Split must treat them alike.
+	Split(w *scan.Window, fields *Fields, at, stop int) (count, feed int)
+	// Review may change spans before they are converted.
+	Review(t *Table)
 	// Parse reads the first record of data into cells, which start out Missing. length includes the
 	// line ending. If the record makes no row, problem says why, or is empty for a blank line.
 	Parse(cells []Cell, data []byte) (length int, ok bool, problem string)
 	// Resolve returns c as Null or Text, valid until its next call. It refuses a cell only if Parse
 	// would refuse the record.
 	Resolve(slot int, c Cell) (resolved Cell, ok bool)
-}
-
-// tableSpans bounds the spans in a table, unless a single row needs more.
-const tableSpans = 2048
-
-// Table holds the fields of some consecutive lines of a window.
-type Table struct {
-	scan.Window
-	// At is where the next line starts, and Next is the number of its first stop.
-	At, Next int
-	// Width is the spans in a row: one for each slot, then one that takes any field to be skipped.
-	Width int
-	Spans []Span // Row after row.
-	Rows  int
-	feeds []uint16 // Where each row's line feed is.
-}
-
-// Full reports whether no line can be added.
-func (t *Table) Full() bool { return t.At >= t.Len || t.Rows == len(t.feeds) }
-
-// Row returns the spans for the next line. They hold whatever they last held.
-func (t *Table) Row() []Span { return t.Spans[t.Rows*t.Width:][:t.Width] }
-
-// Add accepts the next line, whose line feed is the given stop.
-func (t *Table) Add(stop int) {
-	feed := t.Stop(stop)
-	t.feeds[t.Rows] = uint16(feed)
-	t.At, t.Next, t.Rows = feed+1, stop+1, t.Rows+1
-}
-
-// skipTo moves to the line that starts at an offset, which may be past the window.
-func (t *Table) skipTo(at int) {
-	t.At = at
-	for at < t.Len && t.Stop(t.Next) < at {
-		t.Next++
-	}
 }

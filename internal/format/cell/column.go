@@ -1,13 +1,11 @@
 package cell
 
 import (
-	"math"
 	"slices"
 	"unicode/utf8"
 
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/format/scan"
-	"github.com/headwater/headwater/internal/scalar"
 )
 
 // run is one column's cells in some rows of a table: spans[0], spans[width] and so on.
@@ -16,30 +14,20 @@ type run struct {
 	width, rows int
 }
 
+func (r run) from(row int) run { return run{r.spans[row*r.width:], r.width, r.rows - row} }
+
 // convertColumn appends a slot's cells from the given rows of the table. It returns how many it
 // appended before one that does not fit.
-//
-// Each type has a loop that stops at the first cell that is not written in the usual way.
 func (d *Decoder) convertColumn(slot, from, rows int) int {
 	t, c, dst := &d.table, &d.columns[slot], d.dst.Batch.Columns[slot]
 	for done := 0; done < rows; done++ {
-		r := run{t.Spans[(from+done)*t.Width+slot:], t.Width, rows - done}
-		var n int
-		switch kind := c.Type.Kind; {
-		case kind == batch.String:
-			n = appendStrings(dst, &t.Window, r)
-		case kind == batch.Double:
-			n = appendFloats(dst, &t.Window, r)
-		case kind == batch.Timestamp:
-			n = appendTimes(dst, &t.Window, r, c.times)
-		case kind.IsInteger():
-			n = appendInts(dst, &t.Window, r)
+		r := run{t.spans[(from+done)*t.width+slot:], t.width, rows - done}
+		if kind := r.spans[0].Kind(); kind == Text || kind == Token {
+			if done += c.appendUsual(dst, &t.Window, r); done == rows {
+				break
+			}
 		}
-		if done += n; done == rows {
-			break
-		}
-		span := r.spans[n*r.width]
-		cell, ok := d.syntax.Resolve(slot, Cell{t.Text(int(span.Start), int(span.End)), span.Kind})
+		cell, ok := t.syntax.Resolve(slot, t.cell(*t.Span(from+done, slot)))
 		if !ok || !c.append(dst, cell) {
 			return done
 		}
@@ -47,9 +35,28 @@ func (d *Decoder) convertColumn(slot, from, rows int) int {
 	return rows
 }
 
-// room makes room for n more values, and returns it.
+// appendUsual appends cells up to the first that is not written in the usual way, and counts them.
+func (c *column) appendUsual(dst *batch.Column, w *scan.Window, r run) int {
+	switch kind := c.Type.Kind; {
+	case kind == batch.String:
+		return appendStrings(dst, w, r)
+	case kind == batch.Double:
+		return keep(&dst.Floats, readFloats(room(&dst.Floats, r.rows), w, r))
+	case kind == batch.Timestamp:
+		return keep(&dst.Ints, c.readTimes(room(&dst.Ints, r.rows), w, r))
+	case kind.IsInteger():
+		least, greatest := kind.Range()
+		return keep(&dst.Ints, readInts(room(&dst.Ints, r.rows), w, r, least, greatest))
+	default:
+		return 0
+	}
+}
+
+// room makes room for n more values, with spare capacity for vector code, and returns it.
 func room[T any](values *[]T, n int) []T {
-	*values = slices.Grow(*values, n)
+	if cap(*values)-len(*values) < n+lanes {
+		*values = slices.Grow(*values, n+lanes)
+	}
 	return (*values)[len(*values):][:n]
 }
 
@@ -60,88 +67,90 @@ func keep[T any](values *[]T, n int) int {
 }
 
 func appendStrings(dst *batch.Column, w *scan.Window, r run) int {
-	ends, text, row := room(&dst.Ends, r.rows), dst.Bytes, 0
-	for ; row < len(ends); row++ {
-		span := &r.spans[row*r.width]
-		start, end := int(span.Start), int(span.End)
-		if span.Kind != Text || !w.ASCII && !utf8.Valid(w.Text(start, end)) {
-			break
-		}
-		// Copying a fixed size needs no call, and no branch on the exact length.
-		if chunk := *w.Chunk(start); end-start <= len(chunk) && cap(text)-len(text) >= len(chunk) {
-			*(*[len(chunk)]byte)(text[len(text) : len(text)+len(chunk)]) = chunk
-			text = text[:len(text)+end-start]
-		} else {
-			text = append(text, w.Text(start, end)...)
-		}
-		ends[row] = uint32(len(text))
+	ends, base := room(&dst.Ends, r.rows), len(dst.Bytes)
+	text := (*[scan.Size + 32]byte)(room(&dst.Bytes, scan.Size+32))
+	count := copyStrings(text, ends, uint32(base), w, r)
+	if count > 0 && !w.ASCII {
+		count = countValid(dst.Bytes[:ends[count-1]], base, ends[:count])
 	}
-	dst.Bytes = text
-	return keep(&dst.Ends, row)
+	if count > 0 {
+		dst.Bytes = dst.Bytes[:ends[count-1]]
+	}
+	return keep(&dst.Ends, count)
 }
 
-func appendTimes(dst *batch.Column, w *scan.Window, r run, times *scalar.TimeParser) int {
-	out, row := room(&dst.Ints, r.rows), 0
-	for ; row < len(out); row++ {
-		span := &r.spans[row*r.width]
-		micros, ok := times.Parse(w.Text(int(span.Start), int(span.End)))
-		if !ok || span.Kind != Text {
+// copyStrings copies cells of kind Text to dst, and sets where each ends, counting from base. It
+// copies whole chunks, which needs no call and no branch on the exact length.
+func copyStrings(dst *[scan.Size + 32]byte, ends []uint32, base uint32, w *scan.Window, r run) int {
+	used, at := 0, 0
+	for row := range ends {
+		span := r.spans[at]
+		length := int(span.end) - int(span.start) - int(Text)*scan.Size
+		if span.Kind() != Text {
+			return row
+		}
+		for done := 0; ; {
+			to := (used + done) & (scan.Size - 1)
+			chunk := *w.Chunk(int(span.start) + done)
+			*(*[32]byte)(dst[to : to+32]) = chunk
+			if done += 32; done >= length {
+				break
+			}
+		}
+		used, at = used+length, at+r.width
+		ends[row] = base + uint32(used)
+	}
+	return len(ends)
+}
+
+// countValid counts the strings before the first that is not UTF-8.
+func countValid(text []byte, start int, ends []uint32) int {
+	whole := utf8.Valid(text[start:])
+	for row, end := range ends {
+		// Within valid text, a string is valid unless it ends in the middle of a character.
+		if whole && int(end) < len(text) && !utf8.RuneStart(text[end]) || !whole && !utf8.Valid(text[start:end]) {
+			return row
+		}
+		start = int(end)
+	}
+	return len(ends)
+}
+
+func (c *column) readTimes(out []int64, w *scan.Window, r run) int {
+	for row := 0; row < len(out); row++ {
+		if row += c.day.read(out[row:], w, r.from(row)); row == len(out) {
 			break
+		}
+		span := r.spans[row*r.width]
+		text := w.Text(span.Bounds())
+		micros, ok := c.times.Parse(text)
+		if !ok || span.Kind() != Text {
+			return row
 		}
 		out[row] = micros
+		c.day.miss(text, c.times)
 	}
-	return keep(&dst.Ints, row)
+	return len(out)
 }
 
-func appendInts(dst *batch.Column, w *scan.Window, r run) int {
-	least, greatest := dst.Type.Kind.Range()
-	out, row := room(&dst.Ints, r.rows), 0
-	for ; row < len(out); row++ {
-		start, length, minus := unsigned(w, &r.spans[row*r.width])
-		word := w.Word(start) ^ zeros
-		if leadingZero(word, length) {
-			break
+func readInts(out []int64, w *scan.Window, r run, least, greatest int64) int {
+	for row := vectorInts(out, w, r, least, greatest); row < len(out); row++ {
+		n, ok := readInt(w, r.spans[row*r.width])
+		if !ok || n < least || n > greatest {
+			return row
 		}
-		var n uint64
-		if uint(length-1) < 8 {
-			if word = alignRight(word, length); nonDigits(word) != 0 {
-				break
-			}
-			n = eightDigits(word)
-		} else {
-			var ok bool
-			if n, ok = longDigits(w, 0, start, length); !ok || length >= scalar.MaxDigits {
-				break
-			}
-		}
-		value := int64(n ^ -minus + minus)
-		if value < least || value > greatest {
-			break
-		}
-		out[row] = value
+		out[row] = n
 	}
-	return keep(&dst.Ints, row)
+	return len(out)
 }
 
-func appendFloats(dst *batch.Column, w *scan.Window, r run) int {
-	out, row := room(&dst.Floats, r.rows), 0
-	for ; row < len(out); row++ {
-		start, length, minus := unsigned(w, &r.spans[row*r.width])
-		word := w.Word(start) ^ zeros
-		if byte(word) > 9 || leadingZero(word, length) {
-			break
-		}
-		var f float64
-		var ok bool
-		if uint(length-1) < 8 {
-			f, ok = shortDecimal(alignRight(word, length))
-		} else {
-			f, ok = longDecimal(w, start, length)
-		}
+func readFloats(out []float64, w *scan.Window, r run) int {
+	for row := vectorFloats(out, w, r); row < len(out); row++ {
+		f, ok := readDecimal(w, r.spans[row*r.width])
 		if !ok {
-			break
+			return row
 		}
-		out[row] = math.Float64frombits(math.Float64bits(f) | minus<<63)
+		out[row] = f
 	}
-	return keep(&dst.Floats, row)
+	return len(out)
 }

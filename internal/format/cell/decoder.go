@@ -2,7 +2,6 @@ package cell
 
 import (
 	"bytes"
-	"slices"
 
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/format"
@@ -18,8 +17,8 @@ type Decoder struct {
 	cells   []Cell
 	table   Table
 
-	dst      *format.Rows
-	at, line int // Where the next record starts in dst.Origin.Raw.
+	dst  *format.Rows
+	line int // The lines before the next record.
 }
 
 // column is what converting one slot's cells depends on.
@@ -27,6 +26,7 @@ type column struct {
 	batch.Field
 	spare bool
 	times *scalar.TimeParser // One for each column, as each has its own run of minutes.
+	day   dayPattern
 }
 
 // CheckColumns reports a column whose type text cannot hold.
@@ -49,31 +49,26 @@ func NewDecoder(columns format.Columns, syntax Syntax) *Decoder {
 		}
 		d.columns = append(d.columns, c)
 	}
-	t := &d.table
-	t.Width = len(columns.Read) + 1
-	t.feeds = make([]uint16, max(1, tableSpans/t.Width))
-	t.Spans = make([]Span, len(t.feeds)*t.Width)
+	d.table.init(syntax, len(columns.Read))
 	return d
 }
+
+// Forget drops what the decoder has learned from earlier lines. It is needed once the syntax would
+// give their fields other slots.
+func (d *Decoder) Forget() { d.table.shape.steps, d.table.misses = d.table.shape.steps[:0], 0 }
 
 // Decode does what format.Layout asks.
 func (d *Decoder) Decode(dst *format.Rows, data []byte) {
 	dst.Reset(data)
-	d.dst, d.at, d.line = dst, 0, 0
+	d.dst, d.line = dst, 0
 	t := &d.table
-	a, b := d.syntax.Stops()
-	for d.at < len(data) {
-		base := d.at
-		t.Load(data[base:], a, b)
-		t.At, t.Next = 0, 0
-		for more := true; more; more = t.At < t.Len && d.at < len(data) {
-			t.Rows = 0
-			d.syntax.Split(t)
-			if t.Rows > 0 {
+	for base := 0; base < len(data); base += t.at {
+		t.load(data[base:])
+		for more := true; more; more = t.at < min(t.Len, len(data)-base) {
+			if t.fill(); t.Rows > 0 {
 				d.convertTable(base)
 			} else {
-				d.decodeRecord()
-				t.skipTo(d.at - base)
+				t.skipTo(t.at + d.decodeRecord(base+t.at))
 			}
 		}
 	}
@@ -89,32 +84,29 @@ func (d *Decoder) convertTable(base int) {
 		for slot := range d.columns {
 			to = from + d.convertColumn(slot, from, to-from)
 		}
-		d.addRecords(base, t.feeds[from:to])
+		d.addRecords(base, from, to)
 		from, run = to, 2*run
 		if to < limit {
 			// Earlier columns have converted rows in vain. Starting again from a short run keeps
 			// that waste in proportion to the rows that succeed.
 			d.dropUnrecorded()
-			d.decodeRecord()
-			from, run = to+1, 1
+			start, _ := t.line(to)
+			d.decodeRecord(base + start)
+			from, run = to+1, lanes
 		}
 	}
 }
 
-func (d *Decoder) addRecords(base int, feeds []uint16) {
-	origin := &d.dst.Origin
-	count := len(origin.Records)
-	origin.Records = slices.Grow(origin.Records, len(feeds))[:count+len(feeds)]
-	records, at, line := origin.Records[count:], d.at, d.line
-	for i, feed := range feeds {
-		end := base + int(feed)
-		records[i] = batch.Record{Line: uint32(line + i), Start: uint32(at), End: uint32(end)}
-		if d.table.Byte(int(feed)-1) == '\r' {
-			records[i].End--
-		}
-		at = end + 1
+func (d *Decoder) addRecords(base, from, to int) {
+	records := room(&d.dst.Origin.Records, to-from)
+	spans, width := d.table.spans, d.table.width
+	line, at := uint32(d.line), (from+1)*width-1
+	for i := range records {
+		span := spans[at]
+		records[i] = batch.Record{Line: line, Start: uint32(base) + uint32(span.start), End: uint32(base) + uint32(span.end)}
+		line, at = line+1, at+width
 	}
-	d.at, d.line = at, line+len(feeds)
+	d.line += keep(&d.dst.Origin.Records, to-from)
 }
 
 func (d *Decoder) dropUnrecorded() {
@@ -123,13 +115,12 @@ func (d *Decoder) dropUnrecorded() {
 	}
 }
 
-// decodeRecord takes the next record the careful way.
-func (d *Decoder) decodeRecord() {
-	data := d.dst.Origin.Raw[d.at:]
+// decodeRecord takes the record at an offset the careful way, and returns its length.
+func (d *Decoder) decodeRecord(at int) int {
+	data := d.dst.Origin.Raw[at:]
 	clear(d.cells)
 	length, ok, problem := d.syntax.Parse(d.cells, data)
-	record := batch.Record{Line: uint32(d.line), Start: uint32(d.at), End: uint32(d.at + len(scan.TrimEnding(data[:length])))}
-	d.at += length
+	record := batch.Record{Line: uint32(d.line), Start: uint32(at), End: uint32(at + len(scan.TrimEnding(data[:length])))}
 	d.line += bytes.Count(data[:length], []byte("\n"))
 	for slot := 0; ok && slot < len(d.cells); slot++ {
 		c, _ := d.syntax.Resolve(slot, d.cells[slot])
@@ -143,4 +134,5 @@ func (d *Decoder) decodeRecord() {
 		d.dropUnrecorded()
 		d.dst.Bad = append(d.dst.Bad, format.Bad{Record: record, Reason: problem})
 	}
+	return length
 }

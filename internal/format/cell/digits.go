@@ -1,6 +1,7 @@
 package cell
 
 import (
+	"math"
 	"math/bits"
 
 	"github.com/headwater/headwater/internal/format/scan"
@@ -17,14 +18,30 @@ const (
 	point = '.' ^ '0'
 )
 
-// unsigned returns the part of a span after any minus sign, and 1 if there is one.
-func unsigned(w *scan.Window, span *Span) (start, length int, minus uint64) {
-	start = int(span.Start)
-	if w.Byte(start) == '-' {
-		minus = 1
+func readInt(w *scan.Window, s Span) (int64, bool) {
+	start, length, minus := unsigned(w, s)
+	n, ok := longDigits(w, 0, start, length)
+	return int64(n ^ -minus + minus), ok && length < scalar.MaxDigits && !leadingZero(w.Word(start)^zeros, length)
+}
+
+func readDecimal(w *scan.Window, s Span) (f float64, ok bool) {
+	start, length, minus := unsigned(w, s)
+	switch word := w.Word(start) ^ zeros; {
+	case byte(word) > 9 || leadingZero(word, length):
+		return 0, false
+	case uint(length-1) < 8:
+		f, ok = shortDecimal(alignRight(word, length))
+	default:
+		f, ok = longDecimal(w, start, length)
 	}
-	start += int(minus)
-	return start, int(span.End) - start, minus
+	return math.Float64frombits(math.Float64bits(f) | minus<<63), ok
+}
+
+// unsigned returns the part of a span after any minus sign, and 1 if there is one.
+func unsigned(w *scan.Window, s Span) (start, length int, minus uint64) {
+	start, end := s.Bounds()
+	skip := asInt(w.Byte(start) == '-')
+	return start + skip, end - start - skip, uint64(skip)
 }
 
 func leadingZero(word uint64, length int) bool { return word&0xf0ff == 0 && length > 1 }

@@ -2,6 +2,7 @@
 package csv
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -91,6 +92,9 @@ func (l *layout) Decode(dst *format.Rows, data []byte) {
 		s.decoder = cell.NewDecoder(l.columns, s)
 		dst.Scratch = s
 	}
+	if !slices.Equal(s.slots, l.slots) {
+		s.decoder.Forget()
+	}
 	s.layout = *l
 	s.decoder.Decode(dst, data)
 }
@@ -101,5 +105,3 @@ type syntax struct {
 	decoder *cell.Decoder
 	text    []byte // The last field unescaped.
 }
-
-func (s *syntax) Stops() (a, b byte) { return s.delimiter, s.quote }

@@ -1,38 +1,27 @@
 package csv
 
 import (
+	"strings"
+
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/format/cell"
 	"github.com/headwater/headwater/internal/format/scan"
 )
 
-func (s *syntax) Split(t *cell.Table) {
-	for len(s.slots) > 0 && !t.Full() {
-		feed, ok := s.splitLine(&t.Window, t.Row(), t.At, t.Next)
-		if !ok {
-			break
-		}
-		t.Add(feed)
-	}
-	if s.hasNull {
-		s.markNulls(t)
-	}
-}
+func (s *syntax) Index(w *scan.Window) { w.Index(s.delimiter, s.quote) }
 
-// splitLine fills row from the line at an offset, whose first stop is i, and returns the stop of
-// its line feed. It leaves to Parse a blank line, a byte-order mark, a line break in quotes, and a
-// quote or control character in a field without quotes.
-func (s *syntax) splitLine(w *scan.Window, row []cell.Span, at, i int) (feed int, ok bool) {
-	if c := w.Byte(at); c == '\n' || c == '\r' || c == scan.BOM[0] {
-		return 0, false
+// Split leaves to Parse a blank line, a byte-order mark, a line break in quotes, and a quote or
+// control character in a field without quotes.
+func (s *syntax) Split(w *scan.Window, fields *cell.Fields, at, i int) (count, feed int) {
+	if c := w.Byte(at); c == '\n' || c == '\r' || w.Word(at)&0xffffff == 0xbfbbef {
+		return 0, 0
 	}
-	delimiter, quote, last := s.delimiter, s.quote, len(s.slots)-1
+	delimiter, quote := s.delimiter, s.quote
 	for n, slot := range s.slots {
 		end := w.Stop(i)
-		c := w.Byte(end)
-		span := &row[slot]
-		span.Start, span.End, span.Kind = uint16(at), uint16(end), cell.Text
+		c, span := w.Byte(end), cell.NewSpan(at, end, cell.Text)
 		if c == quote && end == at {
+			kind := cell.Text
 			for {
 				i++
 				end = w.Stop(i)
@@ -40,35 +29,42 @@ func (s *syntax) splitLine(w *scan.Window, row []cell.Span, at, i int) (feed int
 					if i++; w.Byte(end+1) != quote {
 						break
 					}
-					span.Kind = cell.Escaped
+					kind = cell.Escaped
 				} else if c == '\n' {
-					return 0, false
+					return 0, 0
 				}
 			}
-			span.Start, span.End = uint16(at+1), uint16(end)
-			end++
+			span, end = cell.NewSpan(at+1, end, kind), end+1
 			c = w.Byte(end)
 		}
+		fields[n&(len(fields)-1)] = cell.Field{Span: span, Slot: uint32(slot)}
 		if c != delimiter {
 			if c == '\r' {
 				c, i = w.Byte(end+1), i+1
 			}
-			return i, c == '\n' && n == last
+			if c != '\n' || n != len(s.slots)-1 {
+				break
+			}
+			return n + 1, i
 		}
 		at, i = end+1, i+1
 	}
-	return 0, false
+	return 0, 0
 }
 
-// markNulls finds the null literal, which may look like a number. In quotes it is a string's text.
-func (s *syntax) markNulls(t *cell.Table) {
+// Review finds the null literal where it would pass for a value. In quotes it is a string's text.
+func (s *syntax) Review(t *cell.Table) {
+	if !s.hasNull {
+		return
+	}
+	numeric := strings.ContainsAny(s.null, "0123456789")
 	for slot, index := range s.columns.Read {
 		isString := s.columns.Declared[index].Type.Kind == batch.String
-		for row := range t.Rows {
-			span := &t.Spans[row*t.Width+slot]
-			start, end := int(span.Start), int(span.End)
+		for row := 0; row < t.Rows && (isString || numeric); row++ {
+			span := t.Span(row, slot)
+			start, end := span.Bounds()
 			if end-start == len(s.null) && string(t.Text(start, end)) == s.null && (!isString || t.Byte(end) != s.quote) {
-				*span = cell.Span{Kind: cell.Null}
+				*span = cell.NewSpan(0, 0, cell.Null)
 			}
 		}
 	}

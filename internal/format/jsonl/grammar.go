@@ -15,6 +15,9 @@ type reader struct {
 	text []byte
 	at   int
 	want string
+	// Unless it is nil, scalars collects those within nested values, as fields with the slot skip.
+	scalars []cell.Field
+	skip    uint32
 }
 
 func (r *reader) fail(want string) bool {
@@ -72,8 +75,16 @@ func (r *reader) nested(depth int) bool {
 				return false
 			}
 		}
-		if _, ok := r.value(depth); !ok {
+		start := r.at
+		value, ok := r.value(depth)
+		switch {
+		case !ok:
 			return false
+		case r.scalars == nil || value.Kind == cell.Nested:
+		case r.text[start] == '"':
+			r.scalars = append(r.scalars, cell.Field{Span: cell.NewSpan(start+1, r.at-1, cell.Text), Slot: r.skip})
+		default:
+			r.scalars = append(r.scalars, cell.Field{Span: cell.NewSpan(start, r.at, cell.Token), Slot: r.skip})
 		}
 	}
 	return r.want == ""
@@ -228,6 +239,10 @@ func appendUnescaped(dst, text []byte) []byte {
 		dst, text = append(dst, text[:at]...), text[at:]
 		if c := unescaped[text[1]]; c != 0 {
 			dst, text = append(dst, c), text[2:]
+			continue
+		}
+		if text[1] == hiddenQuote {
+			dst, text = append(dst, '"'), text[2:]
 			continue
 		}
 		unit := codeUnit(text)

@@ -72,6 +72,7 @@ type syntax struct {
 	exact   []bool // The slots whose key in this record has matched exactly.
 	text    []byte // The last string unescaped.
 	compact bytes.Buffer
+	escapes bool // The window holds a backslash.
 }
 
 func newSyntax(in *input) *syntax {
@@ -79,5 +80,3 @@ func newSyntax(in *input) *syntax {
 	s.decoder = cell.NewDecoder(in.columns, s)
 	return s
 }
-
-func (*syntax) Stops() (a, b byte) { return '"', '\\' }

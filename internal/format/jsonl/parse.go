@@ -68,7 +68,10 @@ func (s *syntax) Resolve(slot int, c cell.Cell) (cell.Cell, bool) {
 		return cell.Cell{Kind: cell.Null}, slot >= s.required
 	case cell.Token:
 		return resolveToken(c.Bytes)
-	case cell.Escaped:
+	case cell.Text, cell.Escaped:
+		if c.Kind == cell.Text && bytes.IndexByte(c.Bytes, '\\') < 0 {
+			return c, true
+		}
 		s.text = appendUnescaped(s.text[:0], c.Bytes)
 		return cell.Cell{Bytes: s.text, Kind: cell.Text}, true
 	case cell.Nested:

@@ -1,87 +1,179 @@
 package jsonl
 
 import (
+	"bytes"
+	"math/bits"
+
+	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/format/cell"
 	"github.com/headwater/headwater/internal/format/scan"
 )
 
-func (s *syntax) Split(t *cell.Table) {
-	for !t.Full() {
-		feed, ok := s.splitLine(&t.Window, t.Row(), t.At, t.Next)
-		if !ok {
-			return
+// hiddenQuote stands in a window for a quote that is escaped. JSON has no such escape.
+const hiddenQuote = '\''
+
+// Index first checks every escape, so that any string is simply what lies between two stops. A
+// wrong escape gets a control character for its backslash, which sends its line to Parse.
+func (s *syntax) Index(w *scan.Window) {
+	text := w.Text(0, w.Len)
+	at := bytes.IndexByte(text, '\\')
+	for s.escapes = at >= 0; at >= 0; at = nextBackslash(w, at) {
+		switch c := w.Byte(at + 1); {
+		case c == '"':
+			text[at+1] = hiddenQuote
+		case unescaped[c] == 0 && codeUnit(text[at:]) < 0:
+			text[at] = 0
 		}
-		t.Add(feed)
+		at += 2
+	}
+	w.Index('"', '"')
+}
+
+// nextBackslash returns the first backslash from an offset, or -1. Escapes come in clusters, so it
+// tries one word before a search.
+func nextBackslash(w *scan.Window, at int) int {
+	if at >= w.Len {
+		return -1
+	}
+	const ones = 0x0101010101010101
+	word := w.Word(at) ^ '\\'*ones
+	if found := (word - ones) &^ word & (0x80 * ones); found != 0 {
+		return at + bits.TrailingZeros64(found)/8
+	}
+	if skip := bytes.IndexByte(w.Text(at, w.Len), '\\'); skip >= 0 {
+		return at + skip
+	}
+	return -1
+}
+
+// Review marks the strings that hold an escape. In other columns they fail to convert as they are.
+func (s *syntax) Review(t *cell.Table) {
+	for slot, index := range s.columns.Read {
+		if !s.escapes || s.columns.Declared[index].Type.Kind != batch.String {
+			continue
+		}
+		for row := range t.Rows {
+			span := t.Span(row, slot)
+			if start, end := span.Bounds(); span.Kind() == cell.Text && bytes.IndexByte(t.Text(start, end), '\\') >= 0 {
+				*span = cell.NewSpan(start, end, cell.Escaped)
+			}
+		}
 	}
 }
 
-// splitLine fills row from the line at an offset, whose first stop is i, and returns the stop of
-// its line feed. It leaves to Parse an empty object, a repeated key, an escape in a key, and any
-// white space but spaces.
-func (s *syntax) splitLine(w *scan.Window, row []cell.Span, at, i int) (feed int, ok bool) {
-	clear(row)
+// Split leaves to Parse an empty object, and any white space but spaces.
+func (s *syntax) Split(w *scan.Window, fields *cell.Fields, at, i int) (count, feed int) {
 	if at = skipSpaces(w, at); w.Byte(at) != '{' {
-		return 0, false
+		return 0, 0
 	}
 	for {
-		at = skipSpaces(w, at+1)
-		closing := w.Stop(i + 1)
-		if w.Byte(at) != '"' || w.Byte(closing) != '"' {
-			return 0, false
-		}
-		head, tail := keyWords(w, at+1, closing+1)
-		key := &s.keys.entries[home(head, tail)]
-		slot := int(key.slot)
-		if key.head != head || key.tail != tail || int(key.length) != closing-at || closing-at > 16 {
-			slot = s.keys.find(w, at+1, closing+1)
-		}
-		if at = skipSpaces(w, closing+1); w.Byte(at) != ':' {
-			return 0, false
-		}
-		at, i = skipSpaces(w, at+1), i+2
-
-		start, end, kind := at, 0, cell.Text
-		switch c := w.Byte(at); {
-		case c == '"':
-			start, end, i = at+1, w.Stop(i+1), i+1
-			if w.Byte(end) != '"' {
-				if i, ok = skipEscapes(w, i); !ok {
-					return 0, false
-				}
-				end, kind = w.Stop(i), cell.Escaped
-			}
-			at, i = skipSpaces(w, end+1), i+1
-		case c|0x20 == '{':
-			if end, i, ok = skipNested(w, at, i); !ok {
-				return 0, false
-			}
-			at, kind = skipSpaces(w, end), cell.Nested
-		default:
-			// The comma or brace after a token is the last thing before the next stop.
-			for end = w.Stop(i) - 1; w.Byte(end) == ' '; {
-				end--
-			}
-			if end < start || slot == len(row)-1 && !isToken(w, start, end) {
-				return 0, false
-			}
-			at, kind = end, cell.Token
-		}
-		row[len(row)-1].Kind = cell.Missing
-		if row[slot].Kind != cell.Missing {
-			return 0, false
-		}
-		row[slot] = cell.Span{Start: uint16(start), End: uint16(end), Kind: kind}
-		if w.Byte(at) != ',' {
+		if count, at, i = s.keys.splitUsual(w, fields, count, at, i); w.Byte(at) == '}' {
 			break
 		}
-	}
-	if w.Byte(at) != '}' {
-		return 0, false
+		if count, at, i = s.splitMember(w, fields, count, at, i); i < 0 {
+			return 0, 0
+		}
+		if c := w.Byte(at); c == '}' {
+			break
+		} else if c != ',' {
+			return 0, 0
+		}
 	}
 	if at = skipSpaces(w, at+1); w.Byte(at) == '\r' {
 		at, i = at+1, i+1
 	}
-	return i, w.Byte(at) == '\n'
+	if w.Byte(at) != '\n' {
+		return 0, 0
+	}
+	return count, i
+}
+
+// splitCompact does what splitMember does, for as many members as it can without a call or a loop:
+// those with a short, known key, a plain value, and one space at most after a colon or comma. It
+// stops on the closing brace, or on the brace or comma before a member that it leaves.
+func (c *keyCache) splitCompact(w *scan.Window, fields *cell.Fields, count, at, i int) (_, _, _ int) {
+	for {
+		open, closing := w.Stop(i), w.Stop(i+1)
+		head, tail := keyWords(w, open, closing+2)
+		key := &c.entries[home(head, tail)]
+		start := closing + 2
+		if w.Byte(start) == ' ' {
+			start++
+		}
+		if key.head != head || key.tail != tail || int(key.short) != closing+2-open ||
+			open != at+1 && (open != at+2 || w.Byte(at+1) != ' ') {
+			return count, at, i
+		}
+		field, next := &fields[count&(len(fields)-1)], w.Stop(i+2)
+		field.Slot = uint32(key.slot)
+		end, stops := 0, 2
+		if first := w.Byte(start); first == '"' {
+			if end, stops = w.Stop(i+3)+1, 4; w.Byte(end-1) != '"' {
+				return count, at, i
+			}
+			field.Span = cell.NewSpan(start+1, end-1, cell.Text)
+		} else {
+			if end = next - 1; w.Byte(end) == ' ' {
+				end--
+			}
+			if first == ' ' || first|0x20 == '{' {
+				return count, at, i
+			}
+			field.Span = cell.NewSpan(start, end, cell.Token)
+		}
+		if c := w.Byte(end); c == '}' {
+			return count + 1, end, i + stops
+		} else if c != ',' {
+			return count, at, i
+		}
+		count, at, i = count+1, end, i+stops
+	}
+}
+
+// splitMember adds to count fields the member after the brace or comma at an offset, whose first
+// stop is i. It returns the same three for what follows the member, with a negative i if it fails.
+func (s *syntax) splitMember(w *scan.Window, fields *cell.Fields, count, at, i int) (_, _, _ int) {
+	open, closing := skipSpaces(w, at+1), w.Stop(i+1)
+	if w.Byte(open) != '"' || w.Byte(closing) != '"' {
+		return 0, 0, -1
+	}
+	if at = skipSpaces(w, closing+1); w.Byte(at) != ':' {
+		return 0, 0, -1
+	}
+	field := &fields[count]
+	field.Slot = s.keys.find(w, open, closing+2)
+	start := skipSpaces(w, at+1)
+	switch i += 2; w.Byte(start) {
+	case '"':
+		if at = w.Stop(i + 1); w.Byte(at) != '"' {
+			return 0, 0, -1
+		}
+		field.Span = cell.NewSpan(start+1, at, cell.Text)
+		return count + 1, skipSpaces(w, at+1), i + 2
+	case '{', '[':
+		r := reader{text: w.Text(0, w.Len), at: start}
+		if int(field.Slot) == s.names.skip {
+			// Its scalars count as skipped fields, which leaves the rest to the line's shape.
+			r.scalars, r.skip = fields[count:count], field.Slot
+		}
+		if !r.nested(2) {
+			return 0, 0, -1
+		}
+		if r.scalars == nil {
+			field.Span, count = cell.NewSpan(start, r.at, cell.Nested), count+1
+		}
+		for w.Stop(i) < r.at {
+			i++
+		}
+		return count + len(r.scalars), skipSpaces(w, r.at), i
+	default:
+		// The comma or brace after a token is the last thing before the next stop.
+		for at = w.Stop(i) - 1; w.Byte(at) == ' '; {
+			at--
+		}
+		field.Span = cell.NewSpan(start, at, cell.Token)
+		return count + 1, at, i
+	}
 }
 
 func skipSpaces(w *scan.Window, at int) int {
@@ -89,39 +181,4 @@ func skipSpaces(w *scan.Window, at int) int {
 		at++
 	}
 	return at
-}
-
-func isToken(w *scan.Window, start, end int) bool {
-	_, ok := resolveToken(w.Text(start, end))
-	return ok
-}
-
-// skipEscapes goes from stop i, inside a string, to the stop of its closing quote.
-func skipEscapes(w *scan.Window, i int) (closing int, ok bool) {
-	for {
-		at := w.Stop(i)
-		if c := w.Byte(at); c != '\\' {
-			return i, c == '"'
-		}
-		switch c := w.Byte(at + 1); {
-		case c == '"' || c == '\\':
-			i += 2
-		case unescaped[c] != 0 || codeUnit(w.Chunk(at)[:]) >= 0:
-			i++
-		default:
-			return 0, false
-		}
-	}
-}
-
-// skipNested returns the end of the object or array at an offset, and the first stop after it.
-func skipNested(w *scan.Window, at, i int) (end, next int, ok bool) {
-	r := reader{text: w.Text(0, w.Len), at: at}
-	if !r.nested(2) {
-		return 0, 0, false
-	}
-	for w.Stop(i) < r.at {
-		i++
-	}
-	return r.at, i, true
 }

@@ -13,9 +13,9 @@ const (
 
 // indexWords lists the stops of text, whose length is a multiple of block, and reports whether it
 // is all ASCII. a and b are ASCII. It is the portable twin of the vector routines.
-func indexWords(stops *[Size + block]uint16, text []byte, a, b byte) (ascii bool) {
+func indexWords(stops *[Size + block]uint16, text []byte, a, b byte) (count int, ascii bool) {
 	as, bs := uint64(a)*ones, uint64(b)*ones
-	count, all := 0, uint64(0)
+	all := uint64(0)
 	for base := 0; base < len(text); base += block {
 		chunk, mask := (*[block]byte)(text[base:]), uint64(0)
 		for i := 0; i <= block-8; i += 8 {
@@ -32,5 +32,5 @@ func indexWords(stops *[Size + block]uint16, text []byte, a, b byte) (ascii bool
 			count++
 		}
 	}
-	return all&highs == 0
+	return count, all&highs == 0
 }

@@ -4,12 +4,13 @@ package scan
 
 import "golang.org/x/sys/cpu"
 
-func index(stops *[Size + block]uint16, text []byte, a, b byte) (ascii bool) {
+// index is indexWords. It also starts to fetch ahead, the next text, into the cache.
+func index(stops *[Size + block]uint16, text, ahead []byte, a, b byte) (count int, ascii bool) {
 	switch {
 	case hasAVX512():
-		return indexAVX512(stops, text, a, b)
+		return indexAVX512(stops, text, ahead, a, b)
 	case hasAVX2():
-		return indexAVX2(stops, text, a, b, &setBits)
+		return indexAVX2(stops, text, ahead, a, b, &setBits)
 	default:
 		return indexWords(stops, text, a, b)
 	}
@@ -33,7 +34,7 @@ var setBits = func() (table [256][8]uint16) {
 }()
 
 //go:noescape
-func indexAVX2(stops *[Size + block]uint16, text []byte, a, b byte, table *[256][8]uint16) (ascii bool)
+func indexAVX2(stops *[Size + block]uint16, text, ahead []byte, a, b byte, table *[256][8]uint16) (count int, ascii bool)
 
 //go:noescape
-func indexAVX512(stops *[Size + block]uint16, text []byte, a, b byte) (ascii bool)
+func indexAVX512(stops *[Size + block]uint16, text, ahead []byte, a, b byte) (count int, ascii bool)

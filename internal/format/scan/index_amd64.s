@@ -17,16 +17,18 @@
 	LEAQ    (DI)(BX*2), DI     \
 	VPADDW  X5, X4, X4
 
-// func indexAVX2(stops *[Size + block]uint16, text []byte, a, b byte, table *[256][8]uint16) (ascii bool)
-TEXT ·indexAVX2(SB), NOSPLIT, $0-49
+// func indexAVX2(stops *[Size + block]uint16, text, ahead []byte, a, b byte, table *[256][8]uint16) (count int, ascii bool)
+TEXT ·indexAVX2(SB), NOSPLIT, $0-81
 	MOVQ         stops+0(FP), DI
 	MOVQ         text_base+8(FP), SI
 	MOVQ         text_len+16(FP), CX
-	MOVQ         table+40(FP), R8
-	MOVBLZX      a+32(FP), AX
+	MOVQ         ahead_base+32(FP), DX
+	SUBQ         SI, DX
+	MOVQ         table+64(FP), R8
+	MOVBLZX      a+56(FP), AX
 	VMOVD        AX, X0
 	VPBROADCASTB X0, Y0
-	MOVBLZX      b+33(FP), AX
+	MOVBLZX      b+57(FP), AX
 	VMOVD        AX, X1
 	VPBROADCASTB X1, Y1
 	MOVL         $0x1f, AX
@@ -41,6 +43,8 @@ TEXT ·indexAVX2(SB), NOSPLIT, $0-49
 	JMP          test
 
 loop:
+	PREFETCHT1 (SI)(DX*1)
+
 	VMOVDQU   (SI), Y6
 	VPOR      Y6, Y3, Y3
 	VPCMPEQB  Y6, Y0, Y7
@@ -61,7 +65,10 @@ test:
 	JB        loop
 	VPMOVMSKB Y3, AX
 	TESTL     AX, AX
-	SETEQ     ascii+48(FP)
+	SETEQ     ascii+80(FP)
+	SUBQ      stops+0(FP), DI
+	SHRQ      $1, DI
+	MOVQ      DI, count+72(FP)
 	VZEROUPPER
 	RET
 
@@ -76,14 +83,16 @@ DATA lanes<>+48(SB)/8, $0x3736353433323130
 DATA lanes<>+56(SB)/8, $0x3f3e3d3c3b3a3938
 GLOBL lanes<>(SB), RODATA|NOPTR, $64
 
-// func indexAVX512(stops *[Size + block]uint16, text []byte, a, b byte) (ascii bool)
-TEXT ·indexAVX512(SB), NOSPLIT, $0-41
+// func indexAVX512(stops *[Size + block]uint16, text, ahead []byte, a, b byte) (count int, ascii bool)
+TEXT ·indexAVX512(SB), NOSPLIT, $0-73
 	MOVQ         stops+0(FP), DI
 	MOVQ         text_base+8(FP), SI
 	MOVQ         text_len+16(FP), CX
-	MOVBLZX      a+32(FP), AX
+	MOVQ         ahead_base+32(FP), DX
+	SUBQ         SI, DX
+	MOVBLZX      a+56(FP), AX
 	VPBROADCASTB AX, Z0
-	MOVBLZX      b+33(FP), AX
+	MOVBLZX      b+57(FP), AX
 	VPBROADCASTB AX, Z1
 	MOVL         $0x20, AX
 	VPBROADCASTB AX, Z2          // The first byte past the control characters.
@@ -96,6 +105,8 @@ TEXT ·indexAVX512(SB), NOSPLIT, $0-41
 	JMP          test
 
 loop:
+	PREFETCHT1 (SI)(DX*1)
+
 	VMOVDQU8      (SI), Z6
 	VPORQ         Z6, Z3, Z3
 	VPCMPEQB      Z6, Z0, K1
@@ -126,6 +137,9 @@ test:
 	JB       loop
 	VPMOVB2M Z3, K1
 	KORTESTQ K1, K1
-	SETEQ    ascii+40(FP)
+	SETEQ    ascii+72(FP)
+	SUBQ     stops+0(FP), DI
+	SHRQ     $1, DI
+	MOVQ     DI, count+64(FP)
 	VZEROUPPER
 	RET

@@ -2,6 +2,6 @@
 
 package scan
 
-func index(stops *[Size + block]uint16, text []byte, a, b byte) (ascii bool) {
+func index(stops *[Size + block]uint16, text, _ []byte, a, b byte) (count int, ascii bool) {
 	return indexWords(stops, text, a, b)
 }

@@ -19,17 +19,20 @@ const (
 // Window is a padded copy of some whole lines, with a list of its stops: each control character,
 // which includes line endings, and each of two bytes that the format chooses.
 type Window struct {
+	ahead []byte // What follows the text, from Load to Index. It comes first, for the garbage collector.
 	text  [Size + block]byte
 	stops [Size + block]uint16
 	// Len is the length of the text, whose last byte is a line feed and the last stop.
 	Len int
+	// Stops counts the stops. Some may lie in the padding, which is zeros.
+	Stops int
 	// ASCII is set if no byte of the text is above 0x7f.
 	ASCII bool
 }
 
 // Load fills the window with the lines at the front of data that fit, which may be none. It ends
 // the last line of data if that is not ended.
-func (w *Window) Load(data []byte, a, b byte) {
+func (w *Window) Load(data []byte) {
 	if len(data) >= Size {
 		w.Len = copy(w.text[:], data[:bytes.LastIndexByte(data[:Size], '\n')+1])
 	} else if w.Len = copy(w.text[:], data); w.Len > 0 && data[w.Len-1] != '\n' {
@@ -37,7 +40,13 @@ func (w *Window) Load(data []byte, a, b byte) {
 		w.Len++
 	}
 	clear(w.text[w.Len:][:block])
-	w.ASCII = index(&w.stops, w.text[:(w.Len+block-1)&^(block-1)], a, b)
+	w.ahead = data[min(w.Len, len(data)):]
+}
+
+// Index lists the stops of the text that was loaded. a and b are ASCII.
+func (w *Window) Index(a, b byte) {
+	w.Stops, w.ASCII = index(&w.stops, w.text[:(w.Len+block-1)&^(block-1)], w.ahead, a, b)
+	w.ahead = nil
 }
 
 // Stop returns the offset of stop i.
@@ -60,3 +69,8 @@ func (w *Window) Chunk(at int) *[32]byte {
 
 // Text returns a part of the text. It is valid until the next Load.
 func (w *Window) Text(start, end int) []byte { return w.text[start:end] }
+
+// Arrays returns the padded text and the stops, for vector code to read.
+func (w *Window) Arrays() (text *[Size + block]byte, stops *[Size + block]uint16) {
+	return &w.text, &w.stops
+}
