@@ -44,13 +44,14 @@ func (in *Intake) Prepare(rows *format.Rows, horizon progress.Time) progress.Tim
 			in.failNulls(b.Columns[i], fmt.Sprintf("column %q is NOT NULL, but has no value", in.schema[i].Name))
 		}
 	}
-	columns := append(in.view.Columns[:0], b.Columns[:read]...)
+	columns := in.view.Columns[:0]
+	columns = append(columns, b.Columns[:read]...)
 	for _, e := range in.computed {
 		columns = append(columns, e.Eval(b, &in.sieve.failed))
 	}
+	columns = append(columns, b.Columns[read:]...)
 	in.view = *b
-	in.view.Columns = append(columns, b.Columns[read:]...) //nolint:gocritic // columns is view.Columns, reused.
-	in.out = &in.view
+	in.view.Columns, in.out = columns, &in.view
 
 	latest := in.latest()
 	if in.scan.Time >= 0 {
