@@ -15,6 +15,7 @@ type Context struct {
 	Node     *graph.Node
 	Env      expr.Env
 	Discards Discards
+	Budget   *Budget
 	Next     Operator
 }
 

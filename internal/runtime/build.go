@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 // To run the task, call Open, Restore, Run and Close in turn.
 func NewTask(p *plan.Plan, task *plan.Task, host *Host, latencies *Latencies) (*Task, error) {
 	t := &Task{Plan: task, plan: p, host: host, latencies: latencies, wake: make(chan struct{}, 1)}
+	t.budget.Limit = int(min(p.Graph.Settings.MaxStateBytes, math.MaxInt))
 	for _, step := range task.Steps {
 		if step.Kind != plan.Whole {
 			continue
@@ -136,7 +138,7 @@ func (t *Task) wire(checkpointed bool) {
 }
 
 func (t *Task) newOperator(step *plan.Step, next operator.Operator, checkpointed bool) operator.Operator {
-	c := operator.Context{Node: step.Node, Env: t.env(step), Discards: &t.discards, Next: next}
+	c := operator.Context{Node: step.Node, Env: t.env(step), Discards: &t.discards, Budget: &t.budget, Next: next}
 	switch op := step.Node.Op.(type) {
 	case *graph.Filter:
 		return operator.NewFilter(c, op)

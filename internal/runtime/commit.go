@@ -73,19 +73,9 @@ func (t *Task) handOver() error {
 // saveChanges writes the part of a record that adds to the records before it.
 func (t *Task) saveChanges(w *codec.Writer, all bool) {
 	for _, s := range t.scans {
-		splits := s.changed
-		if all {
-			splits = s.splits
-		}
-		w.Uint(uint64(len(splits)))
-		for _, sp := range splits {
-			w.String(sp.Name())
-			w.Int(sp.time.Watermark)
-			w.Int(sp.done)
-			w.Bytes(sp.position)
-			sp.changed = false
-		}
-		s.changed = s.changed[:0]
+		var part codec.Writer
+		s.save(&part, all)
+		w.Bytes(part.Buf)
 	}
 	var state codec.Writer
 	for _, h := range t.holders {

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/headwater/headwater/internal/operator"
 	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/progress"
 )
@@ -31,6 +32,7 @@ type Task struct {
 	senders   []*sender
 	discards  discards
 	commits   commits
+	budget    operator.Budget
 
 	wake     chan struct{} // Holds a token if an input may have become ready.
 	stopping atomic.Bool
