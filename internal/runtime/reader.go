@@ -28,6 +28,8 @@ type reader struct {
 	mu      sync.Mutex
 	changed sync.Cond // A cursor is no longer busy, or has moved.
 	cursors []*cursor // The splits that have not ended.
+
+	aligning bool // Only the task changes it.
 }
 
 // cursor is how far the reader has got in a split, which is ahead of the task.
@@ -146,7 +148,7 @@ func (r *reader) claim(ctx context.Context) *cursor {
 				lastFree = c
 			}
 		}
-		if lastFree != nil && (r.live || lastFree.latest <= last.latest+maxLeadBlocks*last.stride) {
+		if lastFree != nil && (r.live && !r.aligning || lastFree.latest <= last.latest+maxLeadBlocks*last.stride) {
 			lastFree.busy = true
 			return lastFree
 		}

@@ -109,6 +109,14 @@ func (s *scan) start(ctx context.Context, running *sync.WaitGroup) {
 	r.start(ctx, workers, running)
 }
 
+// align says whether to hold back the leading splits of a live source, as those of a finite one
+// always are. It takes a lock only if that changes.
+func (s *scan) align(on bool) {
+	if r := &s.reader; r.aligning != on {
+		r.update(func() { r.aligning = on })
+	}
+}
+
 func (s *scan) horizon() progress.Time {
 	now := time.Now()
 	if now.Year() < firstPlausibleYear {
