@@ -110,8 +110,10 @@ type Aggregate struct {
 // Call is one aggregate function over input columns.
 type Call struct {
 	Function aggregate.Function
+	Name     string // In upper case.
+	Distinct bool
 	Args     []int
-	Text     string // As in "COUNT(DISTINCT wd)", for plans, messages and fingerprints.
+	Text     string // As in "COUNT(DISTINCT wd)", for plans and messages.
 }
 
 // LocalView evaluates its input apart at each site, and is the union of the results.

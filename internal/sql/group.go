@@ -173,7 +173,7 @@ func (g *grouping) call(c *syntax.Call, aliases *names) (*expr.Expr, error) {
 			return nil, err
 		}
 	}
-	call := graph.Call{Text: callText(c, args, filter)}
+	call := graph.Call{Name: c.Name, Distinct: c.Distinct, Text: callText(c, args, filter)}
 	if filter != nil {
 		if args, err = s.filtered(c.Position(), args, filter); err != nil {
 			return nil, err
