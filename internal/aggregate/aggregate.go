@@ -33,4 +33,20 @@ type State interface {
 	Size() int
 	// Reset drops every group and keeps the memory.
 	Reset()
+	// Trim frees the memory that the groups do not need, such as that kept by Reset.
+	Trim()
+}
+
+// Set is a State whose partials are sets that only grow, so that one may be too large to send at
+// once or to save again and again. Merging the pieces of a partial, in any order and any number of
+// times, is the same as merging the partial.
+type Set interface {
+	State
+	// Position returns a number that marks the present. It is 0 for an empty state, and never falls
+	// before a Reset.
+	Position() int
+	// ExportPiece appends one partial to dst, of about limit bytes at most, with some of what group
+	// gained between two positions. The rest lies between from and the position that it returns,
+	// which is from if nothing is left. to is Position, or what the last piece of group returned.
+	ExportPiece(group uint32, from, to, limit int, dst []*batch.Column) int
 }

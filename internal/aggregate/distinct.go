@@ -2,6 +2,7 @@ package aggregate
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/headwater/headwater/internal/batch"
@@ -26,7 +27,8 @@ func bindDistinct(inner Function, args []batch.Type) Function {
 	}}
 }
 
-// distinct keeps a set of pairs of group and value, and shows inner each pair once.
+// distinct keeps a set of pairs of group and value, and shows inner each pair once. It is a Set
+// whose positions count the pairs.
 type distinct struct {
 	// Each group's pairs form a list, newest first. A link is a pair's number plus one.
 	cells[uint32]
@@ -57,6 +59,16 @@ func (s *distinct) Reset() {
 	s.set.Reset()
 	s.inner.Reset()
 	s.older = s.older[:0]
+}
+
+func (s *distinct) Trim() {
+	s.cells.Trim()
+	s.set.Trim()
+	s.inner.Trim()
+	s.older, s.rows, s.order = slices.Clone(s.older), nil, nil
+	for i, col := range s.pairs {
+		s.pairs[i] = batch.NewColumn(col.Type)
+	}
 }
 
 func (s *distinct) resetPairs() {
@@ -125,22 +137,31 @@ func (s *distinct) Merge(groups, rows []uint32, partial []*batch.Column) error {
 
 func (s *distinct) Export(groups []uint32, dst []*batch.Column) {
 	for _, group := range groups {
-		w := codec.Writer{Buf: dst[0].Bytes}
-		for link := s.groups[group]; link != 0; {
-			for s.rows = s.rows[:0]; link != 0 && len(s.rows) < distinctRows; link = s.older[link-1] {
-				s.rows = append(s.rows, link-1)
-			}
-			s.resetPairs()
-			s.set.AppendKeys(s.pairs, s.rows)
-			if len(s.pairs) == 2 { // In order, numbers have smaller differences.
-				slices.Sort(s.pairs[1].Ints)
-				slices.Sort(s.pairs[1].Floats)
-			}
-			w.Batch(&batch.Batch{Len: len(s.rows), Columns: s.pairs[1:]})
-		}
-		dst[0].Bytes = w.Buf
-		dst[0].EndText()
+		s.ExportPiece(group, 0, s.Position(), math.MaxInt, dst)
 	}
+}
+
+func (s *distinct) Position() int { return len(s.older) }
+
+func (s *distinct) ExportPiece(group uint32, from, to, limit int, dst []*batch.Column) int {
+	w := codec.Writer{Buf: dst[0].Bytes}
+	link := min(int(s.groups[group]), to)
+	for link > from && limit > 0 {
+		for s.rows = s.rows[:0]; link > from && limit > 0 && len(s.rows) < distinctRows; link = int(s.older[link-1]) {
+			s.rows = append(s.rows, uint32(link-1))
+			limit -= s.set.KeySize(uint32(link - 1))
+		}
+		s.resetPairs()
+		s.set.AppendKeys(s.pairs, s.rows)
+		if len(s.pairs) == 2 { // In order, numbers have smaller differences.
+			slices.Sort(s.pairs[1].Ints)
+			slices.Sort(s.pairs[1].Floats)
+		}
+		w.Batch(&batch.Batch{Len: len(s.rows), Columns: s.pairs[1:]})
+	}
+	dst[0].Bytes = w.Buf
+	dst[0].EndText()
+	return max(link, from)
 }
 
 func (s *distinct) Finish(groups []uint32, dst *batch.Column, failed *batch.Failures) {

@@ -3,6 +3,7 @@ package aggregate
 import (
 	"bytes"
 	"math"
+	"slices"
 
 	"github.com/headwater/headwater/internal/batch"
 )
@@ -37,6 +38,7 @@ type folder interface {
 	Finish(groups []uint32, dst *batch.Column, failed *batch.Failures)
 	Size() int
 	Reset()
+	Trim()
 }
 
 // selfMerging is the State of an aggregate that never fails and can take its results as arguments.
@@ -190,4 +192,9 @@ func (s *textExtreme) Size() int { return s.cells.Size() + cap(s.texts) }
 func (s *textExtreme) Reset() {
 	s.cells.Reset()
 	s.texts, s.live = s.texts[:0], 0
+}
+
+func (s *textExtreme) Trim() {
+	s.cells.Trim()
+	s.texts = slices.Clone(s.texts)
 }

@@ -46,6 +46,8 @@ func (c *cells[T]) Size() int {
 
 func (c *cells[T]) Reset() { c.groups = c.groups[:0] }
 
+func (c *cells[T]) Trim() { c.groups = slices.Clone(c.groups) }
+
 // isNull is Column.IsNull for a loop that has the column's Nulls in registers.
 func isNull(nulls []bool, row uint32) bool { return uint(row) < uint(len(nulls)) && nulls[row] }
 

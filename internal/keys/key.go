@@ -143,6 +143,14 @@ func (t *Table) text(k key, buf *[maxShort + 1]byte) []byte {
 	return buf[:k.tail>>tagShift]
 }
 
+// KeySize returns about how many bytes the key of a group takes.
+func (t *Table) KeySize(group uint32) int {
+	if k := t.keys[group]; k.isLong() {
+		return len(t.longText(k))
+	}
+	return maxShort
+}
+
 // AppendKeys appends the keys of groups to dst, which has a column for each of the table's types.
 // A zero comes out positive and every NaN alike, whichever the table saw first.
 func (t *Table) AppendKeys(dst []*batch.Column, groups []uint32) {

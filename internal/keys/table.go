@@ -69,6 +69,14 @@ func (t *Table) Reset() {
 	t.keys, t.long = t.keys[:0], t.long[:0]
 }
 
+// Trim frees the memory that the keys do not need.
+func (t *Table) Trim() {
+	t.keys, t.long, t.slots = slices.Clone(t.keys), slices.Clone(t.long), nil
+	if len(t.types) > 0 {
+		t.grow()
+	}
+}
+
 // Assign appends to dst the group of each of rows in cols, adding the keys that are new.
 // Keys are copied.
 func (t *Table) Assign(dst []uint32, cols []*batch.Column, rows []uint32) []uint32 {

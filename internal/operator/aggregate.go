@@ -2,6 +2,7 @@ package operator
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/graph"
@@ -19,10 +20,11 @@ type Role struct {
 // Aggregate groups rows or partials by pane and key, and emits them as the watermark passes.
 type Aggregate struct {
 	Context
-	op      *graph.Aggregate
-	role    Role
-	partial batch.Schema
-	panes   panes
+	op     *graph.Aggregate
+	role   Role
+	panes  panes
+	slider slider
+	blank  *pane // One empty group, if any call's state is an aggregate.Set.
 
 	watermark progress.Time // Every window that ends at or before it has been emitted.
 	announced progress.Time // The last watermark given to Next.
@@ -33,28 +35,35 @@ type Aggregate struct {
 	columns          []*batch.Column
 	out, kept        *batch.Batch
 	transit          *batch.Batch // Partials on their way to a window's pane or a checkpoint.
+	rest             []int        // For each call, where the next piece of its set ends.
 	sieve            sieve
 }
 
 // NewAggregate returns the operator for one role of a graph.Aggregate.
 func NewAggregate(c Context, op *graph.Aggregate, role Role) *Aggregate {
+	partial := PartialSchema(op, c.input())
 	a := &Aggregate{
-		Context: c, op: op, role: role, partial: PartialSchema(op, c.input()),
-		panes:     panes{calls: op.Calls, byEnd: map[progress.Time]*pane{}},
+		Context: c, op: op, role: role,
+		panes:     panes{pool: newPool(c, op), byEnd: map[progress.Time]*pane{}},
 		watermark: progress.Start, announced: progress.Start,
+		out: batch.New(c.Node.Schema), kept: batch.New(c.Node.Schema), transit: batch.New(partial),
+		rest: make([]int, len(op.Calls)),
 	}
-	for _, key := range op.Keys {
-		a.panes.keyTypes = append(a.panes.keyTypes, c.input()[key].Type)
-	}
-	a.out, a.kept, a.transit = batch.New(c.Node.Schema), batch.New(c.Node.Schema), batch.New(a.partial)
+	a.slider = slider{pool: newPool(c, op), merge: a.mergePanes, middle: progress.Start}
 	if role.MakesPartials {
-		a.out = batch.New(a.partial)
+		a.out = batch.New(partial)
+	}
+	if blank := a.panes.fresh(); slices.ContainsFunc(blank.states, isSet) {
+		for _, state := range blank.states {
+			state.Grow(1)
+		}
+		a.blank = blank
 	}
 	return a
 }
 
 // Size implements Stateful.
-func (a *Aggregate) Size() int { return a.panes.size }
+func (a *Aggregate) Size() int { return a.panes.size + a.slider.size }
 
 // Rows implements Operator.
 func (a *Aggregate) Rows(b *batch.Batch) error { return a.someRows(b, a.first(b.Len)) }
@@ -77,7 +86,9 @@ func (a *Aggregate) someRows(b *batch.Batch, rows []uint32) error {
 		for i, call := range a.op.Calls {
 			p.states[i].Add(groups, p.rows, a.pick(b, call.Args))
 		}
-		a.settle(p, groups)
+		if err := a.settle(p, groups); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -171,70 +182,10 @@ func (a *Aggregate) assign(p *pane, keys []*batch.Column, rows []uint32) []uint3
 }
 
 // settle does the book-keeping after some groups of an open pane have changed.
-func (a *Aggregate) settle(p *pane, groups []uint32) {
+func (a *Aggregate) settle(p *pane, groups []uint32) error {
 	p.rows = p.rows[:0]
 	if a.role.Checkpointed {
 		p.noteChanges(groups)
 	}
-	a.panes.measure(p)
-}
-
-// eachPane calls visit for each run of partials that share a pane.
-func eachPane(b *batch.Batch, rows []uint32, visit func(end progress.Time, rows []uint32) error) error {
-	ends := b.Columns[0].Ints
-	for len(rows) > 0 {
-		end := ends[rows[0]]
-		n := within(ends, rows, end, end+1)
-		if err := visit(end, rows[:n]); err != nil {
-			return err
-		}
-		rows = rows[n:]
-	}
-	return nil
-}
-
-func (a *Aggregate) mergePartials(b *batch.Batch, rows []uint32) error {
-	return eachPane(b, rows, func(end progress.Time, rows []uint32) error {
-		if end <= a.watermark {
-			return fmt.Errorf("a partial came for the pane that ends at %s, after its sender's watermark had passed it",
-				scalar.AppendTime(nil, end, a.Env.Zone))
-		}
-		p := a.panes.at(end)
-		groups := a.assign(p, a.keysOf(b), rows)
-		err := a.merge(p, groups, b, rows)
-		a.settle(p, groups)
-		return err
-	})
-}
-
-// keysOf returns the key columns of a batch of partials.
-func (a *Aggregate) keysOf(partials *batch.Batch) []*batch.Column {
-	return partials.Columns[1 : 1+len(a.op.Keys)]
-}
-
-// eachState calls visit with the columns that hold each call's state in a batch of partials.
-func (a *Aggregate) eachState(partials *batch.Batch, visit func(call int, columns []*batch.Column)) {
-	rest := partials.Columns[1+len(a.op.Keys):]
-	for i, call := range a.op.Calls {
-		n := len(call.Function.Partial())
-		visit(i, rest[:n])
-		rest = rest[n:]
-	}
-}
-
-func (a *Aggregate) merge(p *pane, groups []uint32, partials *batch.Batch, rows []uint32) (err error) {
-	a.eachState(partials, func(call int, columns []*batch.Column) {
-		if err == nil {
-			err = p.states[call].Merge(groups, rows, columns)
-		}
-	})
-	return err
-}
-
-// export appends the partials of some groups of p to dst.
-func (a *Aggregate) export(dst *batch.Batch, p *pane, groups []uint32) {
-	appendRepeated(dst.Columns[0], p.end, len(groups))
-	p.keys.AppendKeys(a.keysOf(dst), groups)
-	a.eachState(dst, func(call int, columns []*batch.Column) { p.states[call].Export(groups, columns) })
-	dst.Len += len(groups)
+	return a.panes.charge(p)
 }

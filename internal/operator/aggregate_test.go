@@ -70,7 +70,7 @@ func newSum(t require.TestingT, size, slide int64, role operator.Role, discards 
 		End:     -1, Keys: []int{1}, Calls: []graph.Call{{Function: sum, Args: []int{2}, Text: "SUM(v)"}},
 	}
 	node := &graph.Node{Op: op, Inputs: []*graph.Node{{Schema: input}}, Schema: slices.Concat(graph.WindowColumns, input[1:])}
-	return operator.NewAggregate(operator.Context{Node: node, Env: expr.Env{Zone: time.UTC}, Discards: discards, Next: next}, op, role)
+	return operator.NewAggregate(operator.Context{Node: node, Env: expr.Env{Zone: time.UTC}, Discards: discards, Budget: &operator.Budget{Limit: 1 << 30}, Next: next}, op, role)
 }
 
 func rows(values ...[3]int64) *batch.Batch {

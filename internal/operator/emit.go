@@ -1,9 +1,6 @@
 package operator
 
 import (
-	"iter"
-	"slices"
-
 	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/progress"
 )
@@ -76,7 +73,7 @@ func (a *Aggregate) closeWindows(to progress.Time) error {
 			break
 		}
 		if start := windows.StartOf(end); first <= start {
-			a.panes.dropThrough(start)
+			a.dropThrough(start)
 			continue
 		}
 		if err := a.emitWindow(end); err != nil {
@@ -84,53 +81,43 @@ func (a *Aggregate) closeWindows(to progress.Time) error {
 		}
 		done = end
 	}
-	a.panes.dropThrough(a.spent(to))
+	a.dropThrough(a.spent(to))
 	return nil
 }
 
-// emitWindow merges the open panes up to end, and emits the result.
-func (a *Aggregate) emitWindow(end progress.Time) error {
-	window := a.panes.take()
-	defer a.panes.release(window)
-	for _, p := range a.panes.sorted() {
-		if p.end > end {
-			break
-		}
-		for groups := range chunks(p, a.first(p.keys.Len())) {
-			a.transit.Reset()
-			a.export(a.transit, p, groups)
-			rows := a.first(len(groups))
-			if err := a.merge(window, a.assign(window, a.keysOf(a.transit), rows), a.transit, rows); err != nil {
-				return err
-			}
-		}
-	}
-	return a.emit(window, end)
+// dropThrough closes the panes that end at or before end, and forgets the merges that hold them.
+func (a *Aggregate) dropThrough(end progress.Time) {
+	a.panes.dropThrough(end)
+	a.slider.dropThrough(end)
 }
 
-// chunks divides some groups of p so that each part makes a batch of modest size, on average.
-func chunks(p *pane, groups []uint32) iter.Seq[[]uint32] {
-	size := p.keys.Size()
-	for _, state := range p.states {
-		size += state.Size()
+// emitWindow merges the open panes up to end, and emits the result.
+func (a *Aggregate) emitWindow(end progress.Time) (err error) {
+	parts := through(a.panes.sorted(), end)
+	if a.op.Windows.Size/a.op.Windows.Slide >= minOverlap {
+		if parts, err = a.slider.cover(parts); err != nil {
+			return err
+		}
 	}
-	perGroup := size/max(p.keys.Len(), 1) + 1
-	return slices.Chunk(groups, min(maxOutputBytes/perGroup+1, maxOutputRows))
+	window := a.slider.take()
+	defer a.slider.release(window)
+	if err := a.mergePanes(window, parts...); err != nil {
+		return err
+	}
+	return a.emit(window, end)
 }
 
 // emit adds the groups of p to the output, as partials or as the results of the window that ends at
 // end. Small panes share a batch.
 func (a *Aggregate) emit(p *pane, end progress.Time) error {
-	for groups := range chunks(p, a.first(p.keys.Len())) {
-		if a.role.MakesPartials {
-			a.export(a.out, p, groups)
-		} else {
-			a.finish(p, groups, end)
-		}
-		if a.out.Len >= maxOutputRows || a.out.Size() >= maxOutputBytes {
-			if err := a.flush(); err != nil {
-				return err
-			}
+	all := a.first(p.keys.Len())
+	if a.role.MakesPartials {
+		return a.export(a.out, p, all, nil, a.flush)
+	}
+	for groups := range chunks(p, all) {
+		a.finish(p, groups, end)
+		if err := flushIfFull(a.out, a.flush); err != nil {
+			return err
 		}
 	}
 	return nil

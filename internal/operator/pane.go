@@ -3,35 +3,15 @@ package operator
 import (
 	"cmp"
 	"slices"
+	"sort"
 
 	"github.com/headwater/headwater/internal/aggregate"
-	"github.com/headwater/headwater/internal/batch"
-	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/keys"
 	"github.com/headwater/headwater/internal/progress"
 )
 
-const (
-	// maxSparePanes is how many closed panes keep their memory for the next ones to open.
-	maxSparePanes = 2
-	// paneBytes is about what an empty pane takes, so that many small ones count against the budget.
-	paneBytes = 512
-)
-
-// PartialSchema returns the columns in which an aggregate's partials travel and are saved: the end
-// of the pane, the keys, then the state of each call.
-func PartialSchema(op *graph.Aggregate, input batch.Schema) batch.Schema {
-	schema := batch.Schema{{Name: "pane", Type: batch.Of(batch.Timestamp)}}
-	for _, key := range op.Keys {
-		schema = append(schema, input[key])
-	}
-	for _, call := range op.Calls {
-		for _, field := range call.Function.Partial() {
-			schema = append(schema, batch.Field{Name: call.Text + "." + field.Name, Type: field.Type})
-		}
-	}
-	return schema
-}
+// paneBytes is about what an empty pane takes, so that many small ones count against the budget.
+const paneBytes = 512
 
 // pane holds the groups of one pane. Each has its own table, so closing one frees it whole.
 type pane struct {
@@ -44,6 +24,42 @@ type pane struct {
 
 	changed   []uint32 // The groups that have changed since the last checkpoint.
 	isChanged []bool
+	saved     []int // For each call whose state is an aggregate.Set, its position at that checkpoint.
+}
+
+// stateSize returns the bytes of the pane without its book-keeping, which depends on timing.
+func (p *pane) stateSize() int {
+	size := paneBytes + p.keys.Size()
+	for _, state := range p.states {
+		size += state.Size()
+	}
+	return size
+}
+
+// measure brings size up to date, and returns by how much it has grown.
+func (p *pane) measure() int {
+	before := p.size
+	p.size = p.stateSize() + 4*(cap(p.rows)+cap(p.changed)) + cap(p.isChanged)
+	return p.size - before
+}
+
+// reset drops every group and keeps the memory.
+func (p *pane) reset() {
+	p.keys.Reset()
+	for _, state := range p.states {
+		state.Reset()
+	}
+	p.changed, p.isChanged = p.changed[:0], p.isChanged[:0]
+	clear(p.saved)
+}
+
+// trim frees the memory that the groups do not need.
+func (p *pane) trim() {
+	p.keys.Trim()
+	for _, state := range p.states {
+		state.Trim()
+	}
+	p.rows, p.changed, p.isChanged = slices.Clone(p.rows), slices.Clone(p.changed), slices.Clone(p.isChanged)
 }
 
 // grow makes room for the groups that the key table has gained.
@@ -68,17 +84,19 @@ func (p *pane) forgetChanges() {
 		p.isChanged[group] = false
 	}
 	p.changed = p.changed[:0]
+	for call, state := range p.states {
+		if set, ok := state.(aggregate.Set); ok {
+			p.saved[call] = set.Position()
+		}
+	}
 }
 
 // panes is the open panes of one aggregate.
 type panes struct {
-	calls    []graph.Call
-	keyTypes []batch.Type
+	*pool
 	byEnd    map[progress.Time]*pane
 	all      []*pane // In order of their ends, unless shuffled.
 	shuffled bool
-	spare    []*pane
-	size     int
 }
 
 // at returns the pane that ends at end, and opens it if need be.
@@ -102,6 +120,11 @@ func (ps *panes) sorted() []*pane {
 	return ps.all
 }
 
+// through returns those of some sorted panes that end at or before end.
+func through(sorted []*pane, end progress.Time) []*pane {
+	return sorted[:sort.Search(len(sorted), func(i int) bool { return sorted[i].end > end })]
+}
+
 // dropThrough closes the panes that end at or before end.
 func (ps *panes) dropThrough(end progress.Time) {
 	for len(ps.sorted()) > 0 && ps.all[0].end <= end {
@@ -110,41 +133,4 @@ func (ps *panes) dropThrough(end progress.Time) {
 		delete(ps.byEnd, p.end)
 		ps.release(p)
 	}
-}
-
-// take returns an empty pane that is not among the open ones.
-func (ps *panes) take() *pane {
-	if n := len(ps.spare); n > 0 {
-		p := ps.spare[n-1]
-		ps.spare = ps.spare[:n-1]
-		return p
-	}
-	p := &pane{keys: keys.NewTable(ps.keyTypes)}
-	for _, call := range ps.calls {
-		p.states = append(p.states, call.Function.NewState())
-	}
-	return p
-}
-
-func (ps *panes) release(p *pane) {
-	ps.size -= p.size
-	if len(ps.spare) == maxSparePanes {
-		return
-	}
-	p.keys.Reset()
-	for _, state := range p.states {
-		state.Reset()
-	}
-	p.size, p.changed, p.isChanged = 0, p.changed[:0], p.isChanged[:0]
-	ps.spare = append(ps.spare, p)
-}
-
-// measure brings the total size up to date after p has changed.
-func (ps *panes) measure(p *pane) {
-	size := paneBytes + p.keys.Size() + 4*(cap(p.rows)+cap(p.changed)) + cap(p.isChanged)
-	for _, state := range p.states {
-		size += state.Size()
-	}
-	ps.size += size - p.size
-	p.size = size
 }

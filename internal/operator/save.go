@@ -9,19 +9,21 @@ import (
 // no entry, as the watermark says which they are.
 func (a *Aggregate) Save(w *codec.Writer, all bool) {
 	w.Int(a.watermark)
+	write := func() error {
+		w.Batch(a.transit)
+		a.transit.Reset()
+		return nil
+	}
 	a.transit.Reset()
 	for _, p := range a.panes.sorted() {
-		groups := p.changed
+		groups, since := p.changed, p.saved
 		if all {
-			groups = a.first(p.keys.Len())
+			groups, since = a.first(p.keys.Len()), nil
 		}
-		for chunk := range chunks(p, groups) {
-			a.export(a.transit, p, chunk)
-			if a.transit.Len >= maxOutputRows || a.transit.Size() >= maxOutputBytes {
-				w.Batch(a.transit)
-				a.transit.Reset()
-			}
+		if len(groups) == 0 {
+			continue
 		}
+		_ = a.export(a.transit, p, groups, since, write) // It fails only if write does.
 		p.forgetChanges()
 	}
 	if a.transit.Len > 0 {
@@ -29,7 +31,8 @@ func (a *Aggregate) Save(w *codec.Writer, all bool) {
 	}
 }
 
-// Load implements Stateful. The newest Save that holds a group has all of its state.
+// Load implements Stateful. A group's sets are the union of what every Save holds. The rest of its
+// state is in the newest Save that holds the group.
 func (a *Aggregate) Load(saved [][]byte) error {
 	for i, data := range saved {
 		r := codec.NewReader(data)
@@ -48,23 +51,35 @@ func (a *Aggregate) Load(saved [][]byte) error {
 			return r.Err()
 		}
 	}
+	for _, p := range a.panes.all {
+		p.forgetChanges()
+	}
 	return nil
 }
 
-// loadPane merges those of the rows in transit whose keys the pane does not have yet.
+// loadPane merges the sets of some rows in transit, and the other states of those whose keys the
+// pane does not have yet.
 func (a *Aggregate) loadPane(end progress.Time, rows []uint32) error {
 	if end <= a.spent(a.watermark) {
 		return nil
 	}
 	p := a.panes.at(end)
 	known := uint32(p.keys.Len())
+	groups := a.assign(p, a.keysOf(a.transit), rows)
 	var newGroups, newRows []uint32
-	for i, group := range a.assign(p, a.keysOf(a.transit), rows) {
+	for i, group := range groups {
 		if group >= known {
 			newGroups, newRows = append(newGroups, group), append(newRows, rows[i])
 		}
 	}
-	err := a.merge(p, newGroups, a.transit, newRows)
-	a.panes.measure(p)
-	return err
+	for call, columns := range a.statesOf(a.transit) {
+		groups, rows := groups, rows
+		if !isSet(p.states[call]) {
+			groups, rows = newGroups, newRows
+		}
+		if err := p.states[call].Merge(groups, rows, columns); err != nil {
+			return err
+		}
+	}
+	return a.panes.charge(p)
 }

@@ -74,7 +74,7 @@ func run(t require.TestingT, g *graph.Graph, rows []row) outcome {
 		readers[n] = &operator.Fanout{}
 	}
 	for _, n := range g.Nodes {
-		c := operator.Context{Node: n, Env: expr.Env{Zone: g.Settings.Zone}, Discards: &out, Next: readers[n]}
+		c := operator.Context{Node: n, Env: expr.Env{Zone: g.Settings.Zone}, Discards: &out, Budget: &operator.Budget{Limit: 1 << 30}, Next: readers[n]}
 		var ports []operator.Operator
 		switch op := n.Op.(type) {
 		case *graph.Filter:
