@@ -142,6 +142,9 @@ func TestAnySplitGivesTheExactAnswer(t *testing.T) {
 				states[i].Grow(groups)
 			}
 			for i, s := range states {
+				if rng.IntN(2) == 0 {
+					s.Trim()
+				}
 				s.Add(groupsOf[i], rowsOf[i], in.Columns)
 				if later := states[i+1:]; len(later) > 0 {
 					s.finish() // It must leave the state as it was.

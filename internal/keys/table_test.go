@@ -30,6 +30,9 @@ func TestAgreesWithAMap(t *testing.T) {
 				table.Reset()
 				numbers, inOrder = map[string]uint32{}, []string{}
 			}
+			if rapid.Bool().Draw(t, "trim") {
+				table.Trim()
+			}
 			b := codectest.DrawBatch(t, schema, rapid.SampledFrom([]int{300, 1, 70}).Draw(t, "len"))
 			rows := rapid.SliceOf(rapid.Uint32Range(0, uint32(b.Len-1))).Draw(t, "rows")
 			if rapid.Bool().Draw(t, "all") {
@@ -121,6 +124,8 @@ func TestManyKeys(t *testing.T) {
 			require.True(t, slices.Equal(rows[:n], table.Assign(nil, b.Columns, rows[len(rows)-n:])), s.name)
 			require.Equal(t, size, table.Size(), "the memory is kept and used again")
 		}
+		table.Trim()
+		require.Less(t, table.Size(), 1000, s.name)
 	}
 }
 
