@@ -177,6 +177,16 @@ func TestClosedPipeEndsQuietly(t *testing.T) {
 	}
 }
 
+func TestClosedPipeThatCutsAFileShortIsAFailure(t *testing.T) {
+	t.Parallel()
+	p := newFolder(t, map[string]string{"p.sql": endlessPipeline + `
+		CREATE TABLE o (n BIGINT) WITH ('connector' = 'filesystem', 'path' = 'o.csv');
+		INSERT INTO o SELECT n FROM t;`}).command("run", "p.sql")
+	require.NoError(t, p.startOnPipe().Close())
+	p.requireStatus(1)
+	require.Contains(t, p.stderr.String(), "before its other sinks were complete")
+}
+
 func TestSecondSignalEndsStopThatCannotFinish(t *testing.T) {
 	t.Parallel()
 	// The one row is longer than a pipe's buffer, so writing it blocks while nothing reads.

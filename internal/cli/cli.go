@@ -90,7 +90,7 @@ func suggestFlag(command *cobra.Command, err error) error {
 // explain prints err, if it needs printing, and returns the exit status that goes with it.
 func explain(stderr io.Writer, err error) int {
 	var mistake *diag.Error
-	switch {
+	switch err = gravest(err); {
 	case err == nil, errors.Is(err, errClosedPipe):
 		return exitDone
 	case errors.Is(err, errRejected):
@@ -103,20 +103,24 @@ func explain(stderr io.Writer, err error) int {
 		fmt.Fprintf(stderr, "%s%s\n%s", prefix, diag.Printable(mistake.Error()), mistake.Detail())
 		return exitMistake
 	default:
-		fmt.Fprintf(stderr, "headwater: %s\n", diag.Printable(first(err).Error()))
+		fmt.Fprintf(stderr, "headwater: %s\n", diag.Printable(err.Error()))
 		return exitFailed
 	}
 }
 
-// first returns the first of joined errors. The others are nearly always its echoes.
-func first(err error) error {
-	for {
-		joined, ok := err.(interface{ Unwrap() []error })
-		if !ok {
-			return err
-		}
-		err = joined.Unwrap()[0]
+// gravest returns the first of joined errors that is not a closed pipe, if there is one. The others
+// are nearly always its echoes.
+func gravest(err error) error {
+	joined, ok := err.(interface{ Unwrap() []error })
+	if !ok {
+		return err
 	}
+	for _, part := range joined.Unwrap() {
+		if err = gravest(part); !errors.Is(err, errClosedPipe) {
+			break
+		}
+	}
+	return err
 }
 
 func version() string {

@@ -37,7 +37,7 @@ func (f *pipelineFlags) addTo(command *cobra.Command) {
 		"`mode`: auto works near the data; central, the baseline, sends every raw row to a hub")
 }
 
-func (f *pipelineFlags) plan(path string) (*plan.Plan, error) {
+func (f *pipelineFlags) plan(path string, keepHubs ...string) (*plan.Plan, error) {
 	placement := plan.Placement(f.placement)
 	if placement != plan.Auto && placement != plan.Central {
 		return nil, diag.Errorf(diag.Pos{}, "--placement cannot be %q", f.placement).WithHint("give auto or central")
@@ -59,7 +59,7 @@ func (f *pipelineFlags) plan(path string) (*plan.Plan, error) {
 			return nil, err
 		}
 	}
-	return plan.New(g, sites, placement)
+	return plan.New(g, sites, placement, keepHubs...)
 }
 
 func readSource(path, what string) (*diag.Source, error) {

@@ -19,6 +19,7 @@ import (
 	"github.com/headwater/headwater/internal/catalog"
 	"github.com/headwater/headwater/internal/connector"
 	"github.com/headwater/headwater/internal/connector/printer"
+	"github.com/headwater/headwater/internal/datadir"
 	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/emulate"
 	"github.com/headwater/headwater/internal/runtime"
@@ -56,7 +57,11 @@ func runCommand() *cobra.Command {
 }
 
 func (f *runFlags) run(ctx context.Context, path string) error {
-	p, err := f.plan(path)
+	var hubs []string
+	if f.dataDir != "" {
+		hubs = datadir.Hubs(f.dataDir)
+	}
+	p, err := f.plan(path, hubs...)
 	if err != nil {
 		return err
 	}
@@ -84,6 +89,9 @@ func (f *runFlags) run(ctx context.Context, path string) error {
 	report := run.Report()
 	report.Finished = report.Finished && err == nil
 	if err := errors.Join(err, f.writeReport(report)); err != nil {
+		if err = gravest(err); errors.Is(err, errClosedPipe) && run.WritesFiles() {
+			return errors.New("standard output was closed, so the run stopped before its other sinks were complete")
+		}
 		return err
 	}
 	if f.asJSON {

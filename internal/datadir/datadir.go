@@ -23,8 +23,9 @@ const (
 )
 
 type manifest struct {
-	Version     int    `json:"version"`
-	Fingerprint string `json:"fingerprint"`
+	Version     int      `json:"version"`
+	Fingerprint string   `json:"fingerprint"`
+	Hubs        []string `json:"hubs"`
 }
 
 // Dir is a data directory that this process alone may use.
@@ -33,8 +34,18 @@ type Dir struct {
 	lock *flock.Flock
 }
 
-// Open claims path for the plan with the given fingerprint, and makes the folder if need be.
-func Open(path string, fingerprint uint64) (*Dir, error) {
+// Hubs returns the hubs of the plan that path belongs to, or nil. Open reports any trouble.
+func Hubs(path string) []string {
+	var m manifest
+	data, err := os.ReadFile(filepath.Join(path, manifestName))
+	if err != nil || json.Unmarshal(data, &m) != nil {
+		return nil
+	}
+	return m.Hubs
+}
+
+// Open claims path for the plan with the given fingerprint and hubs, and makes the folder if need be.
+func Open(path string, fingerprint uint64, hubs []string) (*Dir, error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return nil, unusable(err)
 	}
@@ -47,7 +58,7 @@ func Open(path string, fingerprint uint64) (*Dir, error) {
 		return nil, diag.Errorf(diag.Pos{}, "another headwater is using the data directory %s", path).
 			WithHint("stop it first, or give this run a directory of its own")
 	}
-	if err := d.check(manifest{Version, fmt.Sprintf("%016x", fingerprint)}); err != nil {
+	if err := d.check(manifest{Version, fmt.Sprintf("%016x", fingerprint), hubs}); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
 	return d, nil
@@ -74,7 +85,7 @@ func (d *Dir) check(want manifest) error {
 		return diag.Errorf(diag.Pos{}, "the data directory %s has format version %d, and this build reads version %d", d.path, have.Version, Version).
 			WithHint("use a newer headwater")
 	}
-	if have != want {
+	if have.Fingerprint != want.Fingerprint {
 		return diag.Errorf(diag.Pos{}, "the data directory %s belongs to a run with other queries, sites or placement", d.path).
 			WithHint("go back to those to carry that run on, or use an empty directory to start a new one")
 	}

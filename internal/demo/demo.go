@@ -117,4 +117,5 @@ func (s rowSink) Write(b *batch.Batch) error {
 func (rowSink) Open([]byte) error           { return nil }
 func (rowSink) Flush() error                { return nil }
 func (rowSink) Checkpoint() ([]byte, error) { return []byte{}, nil }
+func (rowSink) Sync() error                 { return nil }
 func (rowSink) Close() error                { return nil }

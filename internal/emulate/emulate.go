@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -73,14 +74,18 @@ func (r *Run) prepare() (err error) {
 			return err
 		}
 	}
-	if r.Warnings, err = runtime.CheckFiles(r.tasks, r.options.OtherFiles); err != nil {
+	files := slices.Clone(r.options.OtherFiles)
+	for _, task := range r.tasks {
+		files = append(files, runtime.FileUse{Path: r.rejectsPath(task), User: "the file of rejected rows (see --rejects)", Writes: true, Lazy: true})
+	}
+	if r.Warnings, err = runtime.CheckFiles(r.tasks, files); err != nil {
 		return err
 	}
 	if r.options.DataDir != "" {
 		if len(r.Warnings) > 0 { // A rerun is what a data directory is for.
 			return r.Warnings[0]
 		}
-		if r.dir, err = datadir.Open(r.options.DataDir, r.plan.Fingerprint()); err != nil {
+		if r.dir, err = datadir.Open(r.options.DataDir, r.plan.Fingerprint(), r.plan.Hubs); err != nil {
 			return err
 		}
 	}
@@ -102,12 +107,19 @@ func (r *Run) prepare() (err error) {
 }
 
 func (r *Run) rejectsPath(task *runtime.Task) string {
-	return filepath.Join(r.options.RejectsDir, task.Plan.Site.Name+"-"+strconv.Itoa(task.Plan.ID)+".jsonl")
+	name := task.Plan.Site.Name
+	if slices.ContainsFunc(r.tasks, func(other *runtime.Task) bool { return other != task && other.Plan.Site == task.Plan.Site }) {
+		name += "+" + strconv.Itoa(task.Plan.Key) // No site's name has a plus.
+	}
+	return filepath.Join(r.options.RejectsDir, name+".jsonl")
 }
 
 // Execute runs the tasks until their sources end, one fails, or ctx ends. The last is a clean stop,
 // not an error: what was read is dealt with and committed, and open windows stay open.
 func (r *Run) Execute(ctx context.Context) error {
+	if slices.ContainsFunc(r.tasks, (*runtime.Task).Live) {
+		r.sites.awaitLinks(ctx)
+	}
 	r.started = time.Now()
 	running, abort := context.WithCancelCause(context.WithoutCancel(ctx))
 	var background sync.WaitGroup
@@ -172,6 +184,9 @@ func (r *Run) allFinished() bool {
 	}
 	return true
 }
+
+// WritesFiles reports whether any sink is a file.
+func (r *Run) WritesFiles() bool { return slices.ContainsFunc(r.tasks, (*runtime.Task).WritesFiles) }
 
 // Close closes the sinks and stops the sites.
 func (r *Run) Close() error {

@@ -1,6 +1,7 @@
 package emulate
 
 import (
+	"slices"
 	"time"
 
 	"github.com/headwater/headwater/internal/graph"
@@ -26,7 +27,9 @@ type Report struct {
 	Links    []LinkReport `json:"links"`
 	Tasks    []TaskReport `json:"tasks"`
 	Rejects  []string     `json:"rejects_files"`
-	Latency  struct {
+	// Undelivered lists the sites whose last frames had not been taken in when the run stopped.
+	Undelivered []string `json:"undelivered_from"`
+	Latency     struct {
 		Local  Percentiles `json:"local"`
 		Global Percentiles `json:"global"`
 	} `json:"latency_ms"`
@@ -79,11 +82,16 @@ func (r *Run) Progress() (rows Rows, share float64) {
 
 // Report describes the run. Call it before or after Execute.
 func (r *Run) Report() Report {
-	report := Report{Finished: r.finished, Seconds: r.elapsed.Seconds(), Links: []LinkReport{}, Rejects: []string{}}
+	report := Report{Finished: r.finished, Seconds: r.elapsed.Seconds(), Links: []LinkReport{}, Rejects: []string{}, Undelivered: []string{}}
 	report.Rows, _ = r.Progress()
 	for _, task := range r.tasks {
 		report.Resumed = report.Resumed || task.Resumed()
 		report.Tasks = append(report.Tasks, TaskReport{task.Plan.Name, task.Plan.Scope, task.Plan.Site.Name})
+		for _, c := range task.Plan.Out {
+			if site := c.From.Site.Name; r.tasks[c.To.ID].Awaits(c) && !slices.Contains(report.Undelivered, site) {
+				report.Undelivered = append(report.Undelivered, site)
+			}
+		}
 		if task.Stats.Late.Load()+task.Stats.Rejected.Load() > 0 {
 			report.Rejects = append(report.Rejects, r.rejectsPath(task))
 		}

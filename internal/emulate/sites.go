@@ -1,10 +1,16 @@
 package emulate
 
 import (
+	"context"
+	"crypto/sha256"
+	"encoding/base32"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
+	"time"
 
 	"github.com/headwater/headwater/internal/broker"
 	"github.com/headwater/headwater/internal/checkpoint"
@@ -21,6 +27,8 @@ const (
 	diskQueueBytes   = 1 << 30
 )
 
+const maxLinkWait = 500 * time.Millisecond
+
 // sites is the brokers of a run and the links between them.
 type sites struct {
 	plan       *plan.Plan
@@ -32,7 +40,8 @@ type sites struct {
 	peers    map[[2]string]*transport.Peer
 	outboxes []*transport.Outbox
 	inboxes  []*transport.Inbox
-	held     []string // The sites that are cut off until the run starts.
+	linking  []<-chan struct{} // Of the outboxes that are not cut off.
+	held     []string          // The sites that are cut off until the run starts.
 }
 
 func newSites(p *plan.Plan, dir *datadir.Dir, queueBytes int64) *sites {
@@ -53,6 +62,19 @@ func newSites(p *plan.Plan, dir *datadir.Dir, queueBytes int64) *sites {
 		}
 	}
 	return s
+}
+
+// awaitLinks gives the links a moment to come up. A handshake takes five times a link's delay, which
+// the first results of a live source would otherwise wait on top of their own.
+func (s *sites) awaitLinks(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, maxLinkWait)
+	defer cancel()
+	for _, linked := range s.linking {
+		select {
+		case <-linked:
+		case <-ctx.Done():
+		}
+	}
 }
 
 // connect hands the sites that start cut off over to the topology's events.
@@ -102,7 +124,7 @@ func (s *sites) stores(task *plan.Task) (runtime.Stores, error) {
 	if s.dir == nil {
 		return stores, nil
 	}
-	log, records, err := checkpoint.Open(s.brokers[task.Site.Name], strconv.Itoa(task.ID))
+	log, records, err := checkpoint.Open(s.brokers[task.Site.Name], strconv.Itoa(task.Key))
 	if err != nil {
 		return stores, fmt.Errorf("site %s: %w", task.Site.Name, err)
 	}
@@ -110,8 +132,11 @@ func (s *sites) stores(task *plan.Task) (runtime.Stores, error) {
 	return stores, nil
 }
 
+// channel names a channel by a hash of its ends, as each message carries the name.
 func channel(c *plan.Channel) transport.Channel {
-	return transport.Channel{ID: fmt.Sprintf("%d-%d", c.From.ID, c.To.ID), From: c.From.Site.Name, To: c.To.Site.Name}
+	from, to := c.From.Site.Name, c.To.Site.Name
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s %d %s %d", from, c.From.Key, to, c.To.Key))
+	return transport.Channel{ID: strings.ToLower(base32.HexEncoding.EncodeToString(sum[:5])), From: from, To: to}
 }
 
 func (s *sites) openOutbox(planned *plan.Channel) (runtime.Outbox, error) {
@@ -125,6 +150,9 @@ func (s *sites) openOutbox(planned *plan.Channel) (runtime.Outbox, error) {
 		return nil, fmt.Errorf("site %s: %w", c.From, err)
 	}
 	s.outboxes = append(s.outboxes, outbox)
+	if !slices.Contains(s.held, c.From) && !slices.Contains(s.held, c.To) {
+		s.linking = append(s.linking, outbox.Linked())
+	}
 	return outbox, nil
 }
 
@@ -136,9 +164,11 @@ func (s *sites) peer(from, to string) (*transport.Peer, error) {
 	if err != nil {
 		return nil, err
 	}
-	addr, err := s.network.Route(from, to, s.brokers[to].Addr())
-	if err != nil {
-		return nil, err
+	addr := s.brokers[to].Addr()
+	if from != to {
+		if addr, err = s.network.Route(from, to, addr); err != nil {
+			return nil, err
+		}
 	}
 	peer := transport.Dial(s.brokers[from], addr, credential, s.plan.Topology.Link(from, to))
 	s.peers[[2]string{from, to}] = peer

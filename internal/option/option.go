@@ -197,9 +197,14 @@ func (r *Reader) Float(key string, fallback float64) float64 {
 	return parsed(r, key, fallback, "a number, such as '2.5'", parseFinite)
 }
 
-// Duration returns key's value, a length of time.
+// Duration returns key's value, a length of time. A bare number is milliseconds, as in Flink.
 func (r *Reader) Duration(key string, fallback time.Duration) time.Duration {
-	return parsed(r, key, fallback, "a length of time, such as '500 ms', '30 s' or '1 h'", ParseDuration)
+	return parsed(r, key, fallback, "a length of time, such as '500 ms', '30 s' or '1 h'", func(text string) (time.Duration, bool) {
+		if d, ok := ParseDuration(text); ok {
+			return d, true
+		}
+		return ParseDuration(text + " ms")
+	})
 }
 
 // Size returns key's value, a number of bytes.

@@ -28,12 +28,13 @@ func reader(vars option.Variables, pairs ...string) *option.Reader {
 
 func TestValuesAreExpandedOnceAndTyped(t *testing.T) {
 	r := reader(variables, "path", "old", "path", "out/${site}.csv", "n", "${N}", "text", "${TRICK} $${site} $5",
-		"wait", "1.5 min", "size", "2 MB", "on", "TRUE")
+		"wait", "1.5 min", "size", "2 MB", "on", "TRUE", "bare", "250")
 	require.Equal(t, filepath.Join("jobs", "out", "lyon.csv"), r.Path("path"))
 	require.EqualValues(t, 7, r.Int("n", 0, 0, 10))
 	require.Equal(t, "${site} ${site} $5", r.String("text", ""))
 	require.Equal(t, 90*time.Second, r.Duration("wait", 0))
 	require.EqualValues(t, 2<<20, r.Size("size", 0))
+	require.Equal(t, 250*time.Millisecond, r.Duration("bare", 0))
 	require.True(t, r.Bool("on", false))
 	require.InDelta(t, 2.5, r.Float("absent", 2.5), 0)
 	require.NoError(t, r.Err())
@@ -44,7 +45,7 @@ func TestMistakes(t *testing.T) {
 		{"n", "11", `option 'n' cannot be "11"`, "from 0 to 10"},
 		{"n", "${UNSET}", "uses ${UNSET}, which is not set", "environment variable UNSET"},
 		{"n", "${N", "no closing }", "$${"},
-		{"wait", "30", `option 'wait' cannot be "30"`, "'30 s'"},
+		{"wait", "30 parsecs", `option 'wait' cannot be "30 parsecs"`, "'30 s'"},
 		{"wait", "-1s", `option 'wait' cannot be "-1s"`, "'30 s'"},
 		{"wiat", "1s", "unknown option 'wiat'", `did you mean "wait"?`},
 	} {

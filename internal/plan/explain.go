@@ -55,8 +55,8 @@ func (p *Plan) Explain() Explanation {
 	var copies []ExplainedTask
 	for _, task := range p.Tasks {
 		one := ExplainedTask{Name: task.Name, Scope: task.Scope, Sites: []string{task.Site.Name}, Operators: explainSteps(task.Steps)}
-		if task.Hub != nil && len(p.Topology.Sites) > 1 {
-			one.Why = task.Hub.Reason()
+		if len(p.Topology.Sites) > 1 {
+			one.Why = task.Why
 		}
 		copies = append(copies, one)
 	}
@@ -130,7 +130,7 @@ func describe(steps []*Step) string {
 	for _, step := range steps {
 		if step.Kind == Receive {
 			step = step.Inputs[0]
-			peers = append(peers, step.site.Name)
+			peers = append(peers, step.at.site.Name)
 		} else {
 			peers = append(peers, step.For.Name)
 		}
@@ -160,6 +160,9 @@ func distinct(names []string) []string {
 func (p *Plan) crossings() []Crossing {
 	var sends []*Step
 	for _, c := range p.Channels {
+		if c.From.Site == c.To.Site {
+			continue
+		}
 		for _, receive := range c.Streams {
 			sends = append(sends, receive.Inputs[0])
 		}
@@ -168,7 +171,7 @@ func (p *Plan) crossings() []Crossing {
 	for _, group := range groupBy(sends, (*Step).role) {
 		c := Crossing{Carries: group[0].carries(), Columns: group[0].Schema.Names()}
 		for _, send := range group {
-			c.From, c.To = append(c.From, send.site.Name), append(c.To, send.For.Name)
+			c.From, c.To = append(c.From, send.at.site.Name), append(c.To, send.For.Name)
 		}
 		c.From, c.To = distinct(c.From), distinct(c.To)
 		crossings = append(crossings, c)

@@ -4,17 +4,18 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
-	"hash"
 )
 
 // Fingerprint changes with anything that changes the meaning of a checkpoint: the queries, the
-// placement, and which site does what. Options, comments and links do not change it.
+// placement, and which site does what. Options and comments do not change it, nor do links while
+// the hubs are kept.
 func (p *Plan) Fingerprint() uint64 {
-	h := p.hashGraph()
+	h := sha256.New()
+	fmt.Fprintf(h, "%s %x\n", p.Placement, p.digests)
 	for _, task := range p.Tasks {
-		fmt.Fprintf(h, "task at %s in %s\n", task.Site.Name, task.Site.Region)
+		fmt.Fprintf(h, "task %d at %s in %s\n", task.Key, task.Site.Name, task.Site.Region)
 		for _, step := range task.Steps {
-			fmt.Fprintf(h, "step %d: %d of node %d for %s from", step.ID, step.Kind, step.Node.ID, step.For.Name)
+			fmt.Fprintf(h, "step %d: %d of node %d for %s with %d from", step.ID, step.Kind, step.Node.ID, step.For.Name, step.Spare)
 			for _, in := range step.Inputs {
 				fmt.Fprintf(h, " %d", in.ID)
 			}
@@ -25,18 +26,16 @@ func (p *Plan) Fingerprint() uint64 {
 }
 
 // ChannelFingerprint changes with anything that changes the meaning of a channel's frames, such as
-// keys, windows and aggregates. It does not depend on the other sites.
+// keys, windows and aggregates. It depends neither on other sites nor on other queries.
 func (p *Plan) ChannelFingerprint(c *Channel) uint64 {
-	h := p.hashGraph()
+	h := sha256.New()
 	for _, receive := range c.Streams {
 		send := receive.Inputs[0]
-		fmt.Fprintf(h, "%d of node %d: %s\n", send.Inputs[0].Kind, send.Node.ID, send.Schema)
+		fmt.Fprintf(h, "%d %x %t", send.Inputs[0].Kind, p.digests[send.Node.ID], send.Raw(p.Placement))
+		for _, f := range send.Schema {
+			fmt.Fprintf(h, " %d", f.Type.Kind)
+		}
+		fmt.Fprintln(h)
 	}
 	return binary.BigEndian.Uint64(h.Sum(nil))
-}
-
-func (p *Plan) hashGraph() hash.Hash {
-	h := sha256.New()
-	fmt.Fprintln(h, p.Placement, p.Graph.Settings.Zone, p.Graph)
-	return h
 }

@@ -6,11 +6,12 @@
 package plan
 
 import (
+	"crypto/sha256"
+
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/option"
-	"github.com/headwater/headwater/internal/place"
 	"github.com/headwater/headwater/internal/topology"
 )
 
@@ -33,17 +34,24 @@ type Plan struct {
 	Tasks     []*Task // Senders come before their receivers.
 	Channels  []*Channel
 	Warnings  []*diag.Error
+	// Hubs names the hub of each group of connected queries, or is "" for one that needs none.
+	Hubs []string
+
+	digests [][sha256.Size]byte
 }
 
 // Task is the steps that one loop runs at one site, and the unit of checkpointing.
 type Task struct {
-	ID      int    // Its index in Plan.Tasks.
+	ID int // Its index in Plan.Tasks.
+	// Key tells it from the site's other tasks. Unlike ID it does not depend on the other sites, so
+	// whatever is stored is named by it.
+	Key     int
 	Name    string // Shared by the copies of a local task.
 	Scope   graph.Scope
 	Site    *topology.Site
 	Steps   []*Step // Inputs come before their readers.
 	In, Out []*Channel
-	Hub     *place.Choice // Why a global task is where it is. Nil for a local one.
+	Why     string // Why a global task is where it is.
 }
 
 // Channel is all that one task sends to another. Its streams share frames, so a receiver that
@@ -56,7 +64,7 @@ type Channel struct {
 // Kind says what a step does.
 type Kind uint8
 
-// The kinds of step.
+// The kinds of step. Checkpoints and fingerprints hold these numbers.
 const (
 	Whole   Kind = iota // All of its node's work.
 	Partial             // The half of an aggregate that turns rows into partials.
@@ -85,7 +93,7 @@ type Step struct {
 	// Timed says that a window lies downstream, so that watermarks must travel.
 	Timed bool
 
-	site *topology.Site
+	at location
 }
 
 // Raw reports whether a Send carries a scan's output as it is. Such rows take their origin along,
@@ -95,23 +103,31 @@ func (s *Step) Raw(p Placement) bool {
 	return scan && p == Central
 }
 
-// New plans g over the sites of t.
-func New(g *graph.Graph, t *topology.Topology, placement Placement) (*Plan, error) {
-	p := &Plan{Graph: g, Topology: t, Placement: placement}
+// New plans g over the sites of t. keepHubs, the Hubs of an earlier plan, keeps global tasks where
+// their state is although the links have changed.
+func New(g *graph.Graph, t *topology.Topology, placement Placement, keepHubs ...string) (*Plan, error) {
+	p := &Plan{Graph: g, Topology: t, Placement: placement, digests: g.Digests()}
 	p.Warnings = append(p.Warnings, g.Warnings...)
 	instances, err := p.findInstances()
 	if err != nil {
 		return nil, err
 	}
-	for _, nodes := range components(g) {
-		s, err := newSplitter(p, nodes, instances)
+	for i, nodes := range components(g) {
+		keep := ""
+		if i < len(keepHubs) {
+			keep = keepHubs[i]
+		}
+		s, err := newSplitter(p, nodes, instances, keep)
 		if err != nil {
 			return nil, err
 		}
 		if err := s.split(); err != nil {
 			return nil, err
 		}
-		p.addTasks(s)
+		p.addTasks(s, i)
+		if p.Hubs = append(p.Hubs, ""); s.hub != nil {
+			p.Hubs[i] = s.hub.Name
+		}
 	}
 	p.warnOfRawRows()
 	return p, nil

@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/cockroachdb/datadriven"
@@ -70,7 +71,35 @@ func TestFingerprintsFollowMeaning(t *testing.T) {
 	require.NotEqual(t, whole, w)
 	require.Equal(t, channel, c)
 
+	w, c = prints("INSERT INTO here SELECT k, v FROM temps WHERE v > 9;"+query, sites)
+	require.NotEqual(t, whole, w)
+	require.Equal(t, channel, c)
+
 	w, c = prints("SELECT k, SUM(v) FROM TUMBLE(temps, ts, INTERVAL '2' MINUTE) GROUP BY window_start, window_end, k", sites)
 	require.NotEqual(t, whole, w)
 	require.NotEqual(t, channel, c)
+}
+
+func TestTheHubDependsNeitherOnPlacementNorOnceKeptOnLinks(t *testing.T) {
+	const (
+		queries = "INSERT INTO here SELECT k, v FROM events; SELECT k FROM cars;"
+		sites   = `sites:
+- {name: h1, tier: hub}
+- {name: h2, tier: hub}
+- {name: a, tier: spoke, sources: {temps: {}, cars: {}}}
+links: [{between: [a, h2], latency: 10ms}]`
+	)
+	auto, err := makePlan(t, queries, sites, plan.Auto)
+	require.NoError(t, err)
+	central, err := makePlan(t, queries, sites, plan.Central)
+	require.NoError(t, err)
+	require.Equal(t, []string{"h2"}, auto.Hubs)
+	require.Equal(t, auto.Hubs, central.Hubs)
+
+	slower, err := makePlan(t, queries, strings.Replace(sites, "10ms", "90ms", 1), plan.Auto)
+	require.NoError(t, err)
+	require.Equal(t, []string{"h1"}, slower.Hubs)
+	kept, err := plan.New(slower.Graph, slower.Topology, plan.Auto, auto.Hubs...)
+	require.NoError(t, err)
+	require.Equal(t, auto.Fingerprint(), kept.Fingerprint())
 }

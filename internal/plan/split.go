@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,12 +25,27 @@ type splitter struct {
 	sources   map[*graph.Node][]*graph.Table // The tables that each node's rows come from.
 
 	hub    *topology.Site // Nil if nothing here needs one.
-	choice place.Choice
+	alone  bool           // Whether no other site has any of the sources.
+	why    string
 	global bool // Whether the hub does more than any spoke would for itself.
 
 	steps   []*Step
 	made    map[string]*Step // By all that defines a step, so that queries share equal ones.
 	streams map[visit][]*Step
+}
+
+// location is where a step runs. The hub's own sources are read apart from its core, which merges,
+// so that they go on while the core waits for a site that is cut off.
+type location struct {
+	site *topology.Site
+	core bool
+}
+
+func (s *splitter) core() location { return location{s.hub, true} }
+
+// near returns where a site's own rows are read, and its local results written.
+func (s *splitter) near(site *topology.Site) location {
+	return location{site, site == s.hub && (s.alone || s.plan.Placement == Central)}
 }
 
 // domain is the sites whose rows a query takes together.
@@ -39,6 +55,7 @@ type domain struct {
 	// owner is the site that the query is evaluated for, or nil for a global query, in which each
 	// row keeps the name of the site that read it.
 	owner *topology.Site
+	local bool // Whether the only site is the owner.
 }
 
 type visit struct {
@@ -46,7 +63,7 @@ type visit struct {
 	domain string
 }
 
-func newSplitter(p *Plan, nodes []*graph.Node, found instances) (*splitter, error) {
+func newSplitter(p *Plan, nodes []*graph.Node, found instances, keepHub string) (*splitter, error) {
 	s := &splitter{
 		plan: p, nodes: nodes, instances: found,
 		sources: map[*graph.Node][]*graph.Table{}, made: map[string]*Step{}, streams: map[visit][]*Step{},
@@ -63,36 +80,44 @@ func newSplitter(p *Plan, nodes []*graph.Node, found instances) (*splitter, erro
 			}
 		}
 	}
-	return s, s.chooseHub()
+	return s, s.chooseHub(keepHub)
 }
 
-// chooseHub picks the hub closest to the sites that will send to it.
-func (s *splitter) chooseHub() error {
-	var feeders []string
-	needed := false
+// chooseHub picks the hub closest to the sites that must send to it, unless keep names one. Central
+// placement uses the same hub, so that it is a fair baseline and SITE() gives the same answer.
+func (s *splitter) chooseHub(keep string) error {
+	var feeders, readers []*topology.Site
+	needed := s.plan.Placement == Central
 	for _, n := range s.nodes {
 		switch op := n.Op.(type) {
 		case *graph.Scan:
 			needed = needed || s.instances[op.Table] == nil
 		case *graph.Sink:
 			for _, in := range n.Inputs {
-				complete, senders := s.sort(s.everywhere().sites, in)
-				if op.Scope == graph.Global || s.plan.Placement == Central {
-					senders = append(senders, complete...)
-				}
-				for _, site := range senders {
-					feeders = append(feeders, site.Name)
+				complete, incomplete := s.sort(s.everywhere().sites, in)
+				feeders, readers = append(feeders, incomplete...), slices.Concat(readers, complete, incomplete)
+				if op.Scope == graph.Global {
+					feeders = append(feeders, complete...)
 				}
 			}
 		}
 	}
-	if !needed && len(feeders) == 0 {
-		return nil
+	if len(feeders) == 0 {
+		if !needed {
+			return nil
+		}
+		feeders = readers
 	}
-	slices.Sort(feeders)
-	choice, err := place.ClosestHub(s.plan.Topology, slices.Compact(feeders))
-	s.choice, s.hub = choice, s.plan.Topology.Site(choice.Hub)
-	return err
+	choice, err := place.ClosestHub(s.plan.Topology, distinct(siteNames(feeders)))
+	if err != nil {
+		return err
+	}
+	s.hub, s.why = s.plan.Topology.Site(choice.Hub), choice.Reason()
+	if kept := s.plan.Topology.Site(keep); kept != nil && kept != s.hub && kept.Tier == topology.Hub {
+		s.hub, s.why = kept, keep+" holds the state of the run so far"
+	}
+	s.alone = !slices.ContainsFunc(readers, func(site *topology.Site) bool { return site != s.hub })
+	return nil
 }
 
 func (s *splitter) everywhere() domain {
@@ -158,7 +183,11 @@ func (s *splitter) sink(n *graph.Node, sink *graph.Sink) {
 	}
 	for _, group := range groupBy(streams, destination) {
 		site := destination(group[0])
-		step := s.step(Whole, n, site, site, s.move(group, site))
+		at := s.near(site)
+		if site == s.hub && (sink.Scope == graph.Global || slices.ContainsFunc(group, func(stream *Step) bool { return stream.at.core })) {
+			at = s.core()
+		}
+		step := s.step(Whole, n, at, site, s.move(group, at))
 		if sink.Table != nil {
 			step.Options = sink.Table.Options
 		}
@@ -191,11 +220,11 @@ func (s *splitter) scan(n *graph.Node, scan *graph.Scan, d domain) []*Step {
 		if !s.has(site, scan.Table) {
 			continue
 		}
-		step := s.step(Whole, n, site, site, nil)
+		step := s.step(Whole, n, s.near(site), site, nil)
 		step.Options = slices.Concat(scan.Table.Options, s.instances[scan.Table][site])
 		if s.plan.Placement == Central && site != s.hub {
 			widen(step, scan)
-			step = s.move([]*Step{step}, s.hub)[0]
+			step = s.move([]*Step{step}, s.core())[0]
 			step.Schema = n.Schema
 		}
 		streams = append(streams, step)
@@ -219,16 +248,19 @@ func (s *splitter) inPlace(n *graph.Node, d domain) []*Step {
 	for _, in := range n.Inputs {
 		inputs = append(inputs, s.expand(in, d)...)
 	}
-	type where struct{ site, owner *topology.Site }
+	type where struct {
+		at    location
+		owner *topology.Site
+	}
 	locate := func(stream *Step) where {
 		if d.owner != nil {
-			return where{stream.site, d.owner}
+			return where{stream.at, d.owner}
 		}
-		return where{stream.site, stream.For}
+		return where{stream.at, stream.For}
 	}
 	for _, group := range groupBy(inputs, locate) {
-		at := locate(group[0])
-		streams = append(streams, s.step(Whole, n, at.site, at.owner, group))
+		w := locate(group[0])
+		streams = append(streams, s.step(Whole, n, w.at, w.owner, group))
 	}
 	return streams
 }
@@ -239,21 +271,17 @@ func (s *splitter) aggregate(n *graph.Node, op *graph.Aggregate, d domain) []*St
 	if len(inputs) == 0 {
 		return nil
 	}
-	owner := d.owner
-	if owner == nil {
-		owner = s.hub
+	owner, at := cmp.Or(d.owner, s.hub), s.core()
+	if d.local && s.plan.Placement != Central {
+		at = s.near(owner)
 	}
-	at := owner
-	if s.plan.Placement == Central {
-		at = s.hub
-	}
-	groups := groupBy(inputs, func(stream *Step) *topology.Site { return stream.site })
-	if len(groups) == 1 && inputs[0].site == at {
+	groups := groupBy(inputs, func(stream *Step) location { return stream.at })
+	if len(groups) == 1 && inputs[0].at == at {
 		return []*Step{s.step(Whole, n, at, owner, inputs)}
 	}
 	var partials []*Step
 	for _, group := range groups {
-		partial := s.step(Partial, n, group[0].site, group[0].site, group)
+		partial := s.step(Partial, n, group[0].at, group[0].at.site, group)
 		partial.Schema = operator.PartialSchema(op, n.Inputs[0].Schema)
 		partials = append(partials, partial)
 	}
@@ -266,7 +294,7 @@ func (s *splitter) apart(n *graph.Node, d domain, reader *graph.Node, what strin
 	var streams []*Step
 	complete, incomplete := s.sort(d.sites, n)
 	for _, site := range complete {
-		streams = append(streams, s.expand(n, domain{key: "at " + site.Name, sites: []*topology.Site{site}, owner: site})...)
+		streams = append(streams, s.expand(n, domain{key: "at " + site.Name, sites: []*topology.Site{site}, owner: site, local: true})...)
 	}
 	if len(incomplete) > 0 {
 		names := siteNames(incomplete)
@@ -278,12 +306,12 @@ func (s *splitter) apart(n *graph.Node, d domain, reader *graph.Node, what strin
 	return streams
 }
 
-// move returns the streams as they arrive at a site.
-func (s *splitter) move(streams []*Step, to *topology.Site) []*Step {
+// move returns the streams as they arrive at a location.
+func (s *splitter) move(streams []*Step, to location) []*Step {
 	moved := slices.Clone(streams)
 	for i, stream := range streams {
-		if stream.site != to {
-			send := s.step(Send, stream.Node, stream.site, to, []*Step{stream})
+		if stream.at != to {
+			send := s.step(Send, stream.Node, stream.at, to.site, []*Step{stream})
 			moved[i] = s.step(Receive, stream.Node, to, stream.For, []*Step{send})
 			if send.Schema == nil {
 				send.Schema, moved[i].Schema = stream.Schema, stream.Schema
@@ -294,15 +322,15 @@ func (s *splitter) move(streams []*Step, to *topology.Site) []*Step {
 }
 
 // step returns the step so defined, and makes it if no other query has.
-func (s *splitter) step(kind Kind, n *graph.Node, site, owner *topology.Site, inputs []*Step) *Step {
-	key := fmt.Appendf(nil, "%d %d %s %s", kind, n.ID, site.Name, owner.Name)
+func (s *splitter) step(kind Kind, n *graph.Node, at location, owner *topology.Site, inputs []*Step) *Step {
+	key := fmt.Appendf(nil, "%d %d %s %t %s", kind, n.ID, at.site.Name, at.core, owner.Name)
 	for _, in := range inputs {
 		key = fmt.Appendf(key, " %d", in.ID)
 	}
 	if step := s.made[string(key)]; step != nil {
 		return step
 	}
-	step := &Step{ID: len(s.steps), Kind: kind, Node: n, Inputs: inputs, For: owner, site: site}
+	step := &Step{ID: len(s.steps), Kind: kind, Node: n, Inputs: inputs, For: owner, at: at}
 	if kind == Whole || kind == Merge {
 		step.Schema = n.Schema
 	}

@@ -17,14 +17,15 @@ const (
 	stageRead = iota
 	stageHub
 	stageReturn // Under central placement: the spokes' sinks for what the hub sends back.
+	stages
 )
 
 // addTasks makes one task of the steps that share a site and a stage.
-func (p *Plan) addTasks(s *splitter) {
+func (p *Plan) addTasks(s *splitter, component int) {
 	stage := func(step *Step) int {
 		_, sink := step.Node.Op.(*graph.Sink)
 		switch {
-		case step.site == s.hub:
+		case step.at.core:
 			return stageHub
 		case step.Kind == Receive, sink && p.Placement == Central:
 			return stageReturn
@@ -36,10 +37,10 @@ func (p *Plan) addTasks(s *splitter) {
 		site  *topology.Site
 		stage int
 	}
-	groups := groupBy(s.steps, func(step *Step) where { return where{step.site, stage(step)} })
+	groups := groupBy(s.steps, func(step *Step) where { return where{step.at.site, stage(step)} })
 	slices.SortStableFunc(groups, func(a, b []*Step) int { return stage(a[0]) - stage(b[0]) })
 	for _, steps := range groups {
-		task := &Task{ID: len(p.Tasks), Scope: graph.Local, Site: steps[0].site, Steps: steps}
+		task := &Task{ID: len(p.Tasks), Key: component*stages + stage(steps[0]), Scope: graph.Local, Site: steps[0].at.site, Steps: steps}
 		for _, step := range steps {
 			step.Task = task
 			if step.Kind == Receive {
@@ -48,7 +49,7 @@ func (p *Plan) addTasks(s *splitter) {
 		}
 		switch at := stage(steps[0]); {
 		case at == stageHub && (s.global || len(task.In) > 0):
-			task.Scope, task.Hub, task.Name = graph.Global, &s.choice, "compute "+cmp.Or(sinkNames(nodesOf(steps)), sinkNames(s.nodes))
+			task.Scope, task.Why, task.Name = graph.Global, s.why, "compute "+cmp.Or(sinkNames(nodesOf(steps)), sinkNames(s.nodes))
 		case at == stageReturn:
 			task.Name = "write " + sinkNames(nodesOf(steps))
 		default:
@@ -58,13 +59,13 @@ func (p *Plan) addTasks(s *splitter) {
 	}
 	for _, step := range slices.Backward(s.steps) {
 		for _, in := range step.Inputs {
-			in.Timed = in.Timed || step.Timed || step.Windowed()
+			in.Timed = in.Timed || step.Timed || step.windowed()
 		}
 	}
 }
 
-// Windowed reports whether the step holds panes, which wait for the watermark.
-func (s *Step) Windowed() bool {
+// windowed reports whether the step holds panes, which wait for the watermark.
+func (s *Step) windowed() bool {
 	_, aggregate := s.Node.Op.(*graph.Aggregate)
 	return aggregate && s.Kind != Send && s.Kind != Receive
 }
@@ -140,8 +141,11 @@ func (p *Plan) warnOfRawRows() {
 			}
 			var senders []*topology.Site
 			for _, in := range step.Inputs {
-				if in.Kind == Receive && !reduced[in.Node.ID] && !slices.Contains(senders, in.Inputs[0].site) {
-					senders = append(senders, in.Inputs[0].site)
+				if in.Kind != Receive || reduced[in.Node.ID] {
+					continue
+				}
+				if from := in.Inputs[0].at.site; from != task.Site && !slices.Contains(senders, from) {
+					senders = append(senders, from)
 				}
 			}
 			if len(senders) > 0 {

@@ -39,15 +39,18 @@ func TestSplitMarksOnlyRowsThatAreBehind(t *testing.T) {
 // The zones change their clocks at 02:00, at midnight, and by half an hour.
 func TestWindowsAreMadeOfWholePanes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		unit := rapid.SampledFrom([]int64{progress.Millisecond, progress.Second, progress.Day}).Draw(t, "unit")
-		zone, err := time.LoadLocation(rapid.SampledFrom([]string{"UTC", "Europe/Paris", "America/Havana", "America/Santiago", "Australia/Lord_Howe"}).Draw(t, "zone"))
+		unit := rapid.SampledFrom([]int64{progress.Millisecond, progress.Second, 420 * progress.Second, 1800 * progress.Second, 3600 * progress.Second, progress.Day}).Draw(t, "unit")
+		zone, err := time.LoadLocation(rapid.SampledFrom([]string{"UTC", "Asia/Kathmandu", "Europe/Paris", "America/Havana", "America/Santiago", "Australia/Lord_Howe"}).Draw(t, "zone"))
 		require.NoError(t, err)
 		w := progress.Windows{
 			Size: unit * rapid.Int64Range(1, 9).Draw(t, "size"), Slide: unit * rapid.Int64Range(1, 9).Draw(t, "slide"),
 			Offset: progress.Second * 1800 * rapid.Int64Range(-50, 50).Draw(t, "offset"), Zone: zone,
 		}
-		first := rapid.Int64Range(-400, 22000).Draw(t, "day") * progress.Day
-		for at := first; at < first+200*progress.Day; at += 17 * 3600 * progress.Second {
+		day := time.UnixMicro(rapid.Int64Range(-400, 22000).Draw(t, "day") * progress.Day).In(zone)
+		if _, change := day.ZoneBounds(); !change.IsZero() {
+			day = change
+		}
+		for at := day.UnixMicro() - 60*unit; at < day.UnixMicro()+60*unit; at += unit / 3 {
 			start, end := w.PaneOf(at)
 			next := w.NextEnd(at)
 			nextStart, _ := w.PaneOf(end)
@@ -58,6 +61,29 @@ func TestWindowsAreMadeOfWholePanes(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestWindowsStartByTheZonesClock(t *testing.T) {
+	const hour = 3600 * progress.Second
+	for _, c := range []struct {
+		zone        string
+		size, slide int64
+		at, start   string // start is that of the first window to end after at.
+	}{
+		{"Asia/Kolkata", hour, hour, "2024-03-28T10:10:00+05:30", "2024-03-28T10:00:00+05:30"},
+		{"Asia/Kolkata", 24 * hour, 6 * hour, "2024-03-28T10:10:00+05:30", "2024-03-27T12:00:00+05:30"},
+		{"Asia/Shanghai", 12 * hour, 12 * hour, "2024-03-28T10:10:00+08:00", "2024-03-28T00:00:00+08:00"},
+		{"Europe/Paris", 6 * hour, 6 * hour, "2025-10-26T05:10:00+01:00", "2025-10-26T00:00:00+02:00"},
+		{"Europe/Paris", hour, hour, "2025-10-26T02:10:00+01:00", "2025-10-26T02:00:00+01:00"},
+		{"Pacific/Apia", 24 * hour, 24 * hour, "2011-12-29T12:00:00-10:00", "2011-12-29T00:00:00-10:00"},
+	} {
+		zone, err := time.LoadLocation(c.zone)
+		require.NoError(t, err)
+		at, err := time.Parse(time.RFC3339, c.at)
+		require.NoError(t, err)
+		w := progress.Windows{Size: c.size, Slide: c.slide, Zone: zone}
+		require.Equal(t, c.start, time.UnixMicro(w.StartOf(w.NextEnd(at.UnixMicro()))).In(zone).Format(time.RFC3339), "%v", c)
+	}
 }
 
 func TestDaysFollowTheZonesClock(t *testing.T) {

@@ -26,7 +26,9 @@ const (
 type Windows struct {
 	Size, Slide int64 // Microseconds: whole milliseconds, above zero.
 	Offset      int64 // Shifts every window from the Unix epoch.
-	// Zone, if not nil, is the clock that panes of whole days follow: they start at its midnight.
+	// Zone, if not nil, is the clock that the windows are aligned to. If they start more than an hour
+	// apart they follow it when it is set, so a day may have 23 hours. Shorter ones keep their length,
+	// so an hour that the clock repeats makes two.
 	Zone *time.Location
 }
 
@@ -53,14 +55,14 @@ func (w Windows) StartOf(end Time) Time {
 	if !w.civil() {
 		return end - w.Size
 	}
-	// The clock may have jumped past end's midnight, so take the boundary and not the reading.
-	return w.instant(floor(w.wall(end), w.Pane(), w.Offset) - w.Size)
+	// The clock may jump at end, so count from what it read just before.
+	return w.instant(floor(w.wall(end-1), w.Slide, w.Offset+w.Size) + w.Slide - w.Size)
 }
 
 // RowTime returns the event time of a window's result: its last millisecond, as in Flink.
 func RowTime(end Time) Time { return end - Millisecond }
 
-// String describes the windows for plans and fingerprints.
+// String describes the windows for plans.
 func (w Windows) String() string {
 	text := "tumble " + Span(w.Size)
 	if w.Size != w.Slide {
@@ -69,7 +71,7 @@ func (w Windows) String() string {
 	if w.Offset != 0 {
 		text += " offset " + Span(w.Offset)
 	}
-	if w.civil() {
+	if w.zoned() {
 		text += " in " + w.Zone.String()
 	}
 	return text
@@ -91,16 +93,28 @@ func Span(micros int64) string {
 	return fmt.Sprintf("%d µs", micros)
 }
 
-func (w Windows) civil() bool { return w.Zone != nil && w.Zone != time.UTC && w.Pane()%Day == 0 }
+func (w Windows) zoned() bool { return w.Zone != nil && w.Zone != time.UTC }
+
+func (w Windows) civil() bool { return w.zoned() && w.Slide > 3600*Second }
+
+// standardOffset returns how far the zone's clock is ahead of UTC in winter. The year is fixed, as
+// every site must find the same boundaries whenever it looks.
+func (w Windows) standardOffset() int64 {
+	if !w.zoned() {
+		return 0
+	}
+	const january, july = 1735689600 * Second, 1751328000 * Second // Of 2025.
+	return min(w.wall(january)-january, w.wall(july)-july)
+}
 
 // step returns the two boundaries around t, of those that lie every length from phase.
 func (w Windows) step(t Time, length, phase int64) (start, end Time) {
 	if !w.civil() {
-		start = floor(t, length, phase)
+		start = floor(t, length, phase-w.standardOffset())
 		return start, start + length
 	}
 	wall := floor(w.wall(t), length, phase)
-	if w.instant(wall+length) <= t { // The clock was set back over the boundary.
+	for w.instant(wall+length) <= t { // The clock was set back over the boundary.
 		wall += length
 	}
 	return w.instant(wall), w.instant(wall + length)

@@ -50,11 +50,11 @@ type File struct {
 	file    *os.File
 	buffer  *bufio.Writer
 	encoder *json.Encoder
-	length  int64 // As of the last Sync.
+	length  int64 // As of the last Checkpoint.
 	dirty   bool
 }
 
-// Open goes on from the length that Sync returned, or starts afresh if that is 0.
+// Open goes on from the length that Checkpoint returned, or starts afresh if that is 0.
 func Open(path string, length int64) (*File, error) {
 	f := &File{path: path}
 	info, err := os.Stat(path)
@@ -115,17 +115,17 @@ func (f *File) Flush() error {
 	return f.explain(f.buffer.Flush())
 }
 
-// Sync makes the entries durable, and returns the length for Open.
-func (f *File) Sync() (int64, error) {
+// Checkpoint flushes, and returns the length for Open and the work that makes it durable, which may
+// run beside Add.
+func (f *File) Checkpoint() (length int64, sync func() error, err error) {
 	if !f.dirty {
-		return f.length, nil
+		return f.length, func() error { return nil }, nil
 	}
-	err := errors.Join(f.buffer.Flush(), f.file.Sync())
-	if err == nil {
+	if err = f.buffer.Flush(); err == nil {
 		f.length, err = f.file.Seek(0, io.SeekEnd)
 		f.dirty = false
 	}
-	return f.length, f.explain(err)
+	return f.length, func() error { return f.explain(f.file.Sync()) }, f.explain(err)
 }
 
 // Close flushes and closes the file.

@@ -10,14 +10,15 @@ import (
 	"github.com/headwater/headwater/internal/rejects"
 )
 
-func TestEntriesAfterTheLastSyncAreTakenBack(t *testing.T) {
+func TestEntriesAfterTheLastCheckpointAreTakenBack(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "rejects", "a.jsonl")
 	add := func(length int64, row string) int64 {
 		f, err := rejects.Open(path, length)
 		require.NoError(t, err)
 		require.NoError(t, f.Add(rejects.Entry{Kind: rejects.Late, Site: "a", Split: "in.csv", Line: 2, Reason: "why", Row: []byte(row)}))
-		length, err = f.Sync()
+		length, sync, err := f.Checkpoint()
 		require.NoError(t, err)
+		require.NoError(t, sync())
 		require.NoError(t, f.Add(rejects.Entry{Kind: rejects.Rejected, Site: "a", Reason: "unsynced"}))
 		require.NoError(t, f.Close())
 		return length

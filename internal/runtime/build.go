@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/headwater/headwater/internal/codec"
 	"github.com/headwater/headwater/internal/expr"
 	"github.com/headwater/headwater/internal/frame"
 	"github.com/headwater/headwater/internal/graph"
@@ -81,9 +82,15 @@ func (e *entry) advance(to progress.Time) error {
 // holder is an operator with state.
 type holder struct {
 	operator.Stateful
-	step    *plan.Step
-	slowest progress.Time // The least watermark of the entries that feed it, while aligning.
+	step *plan.Step
+	// While aligning:
+	slowest progress.Time // The least watermark of the entries that feed it.
+	weight  weight
 }
+
+func (h *holder) save(w *codec.Writer, all bool) { h.Save(w, all) }
+
+func (h *holder) load(saved [][]byte) error { return h.Load(saved) }
 
 // wire makes the task's operators, from the sinks back, so that each knows where its output goes.
 func (t *Task) wire(checkpointed bool) {
@@ -118,12 +125,14 @@ func (t *Task) wire(checkpointed bool) {
 			continue
 		}
 		op := ends[step]
-		if op == nil {
+		if _, union := step.Node.Op.(*graph.Union); union && op == nil {
+			op = next
+		} else if op == nil {
 			op = t.newOperator(step, next, checkpointed)
-		}
-		if stateful, ok := op.(operator.Stateful); ok && step.Windowed() {
-			h := &holder{Stateful: stateful, step: step}
-			t.holders, holders[step] = append(t.holders, h), append(holders[step], h)
+			if stateful, ok := op.(operator.Stateful); ok {
+				h := &holder{Stateful: stateful, step: step}
+				t.holders, holders[step] = append(t.holders, h), append(holders[step], h)
+			}
 		}
 		for i, input := range operator.Union(len(step.Inputs), op) {
 			in := step.Inputs[i]
@@ -146,8 +155,6 @@ func (t *Task) newOperator(step *plan.Step, next operator.Operator, checkpointed
 		return operator.NewProject(c, op)
 	case *graph.Window:
 		return operator.NewWindow(c, op)
-	case *graph.Union:
-		return next
 	case *graph.Aggregate:
 		return operator.NewAggregate(c, op, operator.Role{
 			TakesPartials: step.Kind == plan.Merge, MakesPartials: step.Kind == plan.Partial, Checkpointed: checkpointed,

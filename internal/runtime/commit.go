@@ -2,18 +2,13 @@ package runtime
 
 import (
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/headwater/headwater/internal/codec"
 )
 
-const (
-	// recordVersion is that of a checkpoint record, the state of operators and the codec included.
-	recordVersion = 1
-	// minRebaseBytes keeps a task with little state from writing a base at every other commit.
-	minRebaseBytes = 1 << 20
-)
+// minRebaseBytes keeps a task with little state from writing a base at every other commit.
+const minRebaseBytes = 1 << 20
 
 // commits is a task's checkpoint log. A base record holds all state and each later one what has
 // changed; a new base follows once those outweigh it, so a commit costs what changed, on average.
@@ -21,103 +16,116 @@ type commits struct {
 	log         Log // Nil if the task takes no checkpoints.
 	incarnation uint64
 	resumed     bool
-	behind      bool // Whether anything has changed since the last commit.
+	behind      bool // Whether anything has changed since the last commit began.
 	last        time.Time
+	inFlight    chan error // Nil unless a commit has begun and has not been collected.
 
+	rejectsLength         int64
 	baseBytes, laterBytes int // baseBytes is 0 until this run has written a base.
 }
 
-// counters lists the Stats that a checkpoint holds.
-func (t *Task) counters() []*atomic.Int64 {
-	return []*atomic.Int64{&t.Stats.Read, &t.Stats.Late, &t.Stats.Rejected, &t.Stats.Written}
-}
-
-// commit stores input positions, state, the length of each sink and the pending frames together.
-// Only then do those frames leave, and the frames that were consumed get trimmed.
-func (t *Task) commit() error {
-	if err := t.drain(); err != nil {
-		return err
-	}
+// beginCommit records input positions, state, the length of each sink and the pending frames
+// together. The disk's part goes on beside the task, after that of any earlier commit: first the
+// sinks, then the record, and only then do those frames leave and the consumed ones get trimmed.
+func (t *Task) beginCommit() error {
 	c := &t.commits
-	base := c.baseBytes == 0 || c.laterBytes > max(2*c.baseBytes, minRebaseBytes)
-	var w codec.Writer
-	w.Uint(recordVersion)
-	t.saveChanges(&w, base)
-	if err := t.savePositions(&w); err != nil {
+	if err := t.collectCommit(true); err != nil {
 		return err
 	}
-	if err := c.log.Append(w.Buf, base); err != nil {
-		return fmt.Errorf("writing a checkpoint: %w", err)
+	work, err := t.checkpointSinks()
+	if err != nil {
+		return err
 	}
-	c.laterBytes += len(w.Buf)
+	base := c.baseBytes == 0 || c.laterBytes > max(2*c.baseBytes, minRebaseBytes)
+	record := writeRecord(t.parts, base)
+	c.laterBytes += len(record)
 	if base {
-		c.baseBytes, c.laterBytes = len(w.Buf), 0
+		c.baseBytes, c.laterBytes = len(record), 0
 	}
-	c.behind, c.last = false, time.Now()
-	return t.handOver()
+	work = append(work, func() error {
+		if err := c.log.Append(record, base); err != nil {
+			return fmt.Errorf("writing a checkpoint: %w", err)
+		}
+		return nil
+	})
+	work = append(work, t.handOver()...)
+
+	done := make(chan error, 1)
+	c.behind, c.last, c.inFlight = false, time.Now(), done
+	t.running.Go(func() {
+		done <- inTurn(work)
+		t.notify()
+	})
+	return nil
 }
 
-// handOver does what a checkpoint has made safe.
-func (t *Task) handOver() error {
+// collectCommit takes the outcome of the commit in flight, if it has one or wait is set.
+func (t *Task) collectCommit(wait bool) error {
+	done := t.commits.inFlight
+	if done == nil || !wait && len(done) == 0 {
+		return nil
+	}
+	t.commits.inFlight = nil
+	return <-done
+}
+
+// checkpointSinks empties the task's buffers, and returns the work that makes its files durable.
+func (t *Task) checkpointSinks() (work []func() error, err error) {
+	if err := t.drain(); err != nil {
+		return nil, err
+	}
+	for _, s := range t.sinks {
+		if s.state, err = s.Checkpoint(); err != nil {
+			return nil, err
+		}
+		work = append(work, s.Sync)
+	}
+	length, sync, err := t.discards.file.Checkpoint()
+	t.commits.rejectsLength = length
+	return append(work, sync), err
+}
+
+// handOver returns the work that a checkpoint of the task as it now stands makes safe.
+func (t *Task) handOver() (work []func() error) {
 	for _, r := range t.receivers {
-		r.inbox.Release(r.position)
+		position := r.position
+		work = append(work, func() error {
+			r.inbox.Release(position)
+			return nil
+		})
 	}
 	for _, s := range t.senders {
-		if err := s.send(); err != nil {
+		frames := s.takePending()
+		work = append(work, func() error { return s.send(frames) })
+	}
+	return work
+}
+
+func inTurn(work []func() error) error {
+	for _, do := range work {
+		if err := do(); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// saveChanges writes the part of a record that adds to the records before it.
-func (t *Task) saveChanges(w *codec.Writer, all bool) {
-	for _, s := range t.scans {
-		var part codec.Writer
-		s.save(&part, all)
-		w.Bytes(part.Buf)
-	}
-	var state codec.Writer
-	for _, h := range t.holders {
-		state.Buf = state.Buf[:0]
-		h.Save(&state, all)
-		w.Bytes(state.Buf)
+// ledger is the part of a checkpoint that belongs to the task as a whole.
+type ledger struct{ *Task }
+
+func (l ledger) save(w *codec.Writer, _ bool) {
+	w.Uint(l.commits.incarnation)
+	w.Int(l.commits.rejectsLength)
+	for _, counter := range l.Stats.counters() {
+		w.Int(counter.Load())
 	}
 }
 
-// savePositions writes the part of a record that replaces the records before it.
-func (t *Task) savePositions(w *codec.Writer) error {
-	w.Uint(t.commits.incarnation)
-	for _, counter := range t.counters() {
-		w.Int(counter.Load())
-	}
-	for _, r := range t.receivers {
-		w.Uint(r.position)
-		w.Uint(r.sequence)
-		w.Uint(r.incarnation)
-		for _, e := range r.all {
-			w.Int(e.watermark)
+func (l ledger) load(saved [][]byte) error {
+	return readNewest(saved, func(r *codec.Reader) {
+		l.commits.incarnation, l.commits.rejectsLength = r.Uint(), r.Int()
+		for _, counter := range l.Stats.counters() {
+			counter.Store(r.Int())
 		}
-	}
-	for _, s := range t.senders {
-		w.Uint(s.position)
-		w.Uint(s.sequence)
-		for _, mark := range s.watermarks {
-			w.Int(mark)
-		}
-		w.Uint(uint64(len(s.pending)))
-		for _, data := range s.pending {
-			w.Bytes(data)
-		}
-	}
-	for _, s := range t.sinks {
-		state, err := s.Checkpoint()
-		if err != nil {
-			return err
-		}
-		w.Bytes(state)
-	}
-	length, err := t.discards.file.Sync()
-	w.Int(length)
-	return err
+	})
 }

@@ -20,9 +20,15 @@ const (
 	defaultFiniteFuture = 24 * time.Hour
 )
 
+const (
+	narrowColumns = 16
+	// wideBlockBytes bounds the bytes of a block times the columns decoded from it.
+	wideBlockBytes = 4 << 20
+)
+
 // configureSource reads a scan's options.
 func (t *Task) configureSource(step *plan.Step, op *graph.Scan) (*scan, error) {
-	c, table, err := t.findConnector(step, op.Table)
+	c, table, err := t.findConnector(step, op.Table, len(op.Read)+len(op.Computed)+len(step.Spare))
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +55,7 @@ func (t *Task) configureSink(step *plan.Step, op *graph.Sink) (*sink, error) {
 		s.Sink = t.host.Results(step.Schema, t.plan.Graph.Settings.Zone)
 		return s, nil
 	}
-	c, table, err := t.findConnector(step, op.Table)
+	c, table, err := t.findConnector(step, op.Table, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -61,9 +67,12 @@ func (t *Task) configureSink(step *plan.Step, op *graph.Sink) (*sink, error) {
 	return s, table.Options.Err()
 }
 
-func (t *Task) findConnector(step *plan.Step, table *graph.Table) (connector.Connector, connector.Table, error) {
+func (t *Task) findConnector(step *plan.Step, table *graph.Table, columns int) (connector.Connector, connector.Table, error) {
 	options := option.NewReader(step.Options, table.Pos, t.variables())
-	options.Has("scope") // The planner has read it.
+	// The planner has read the first. The others only tune Flink, and change no result.
+	for _, key := range []string{"scope", "scan.parallelism", "sink.parallelism"} {
+		options.Has(key)
+	}
 	options.Require("connector", "filesystem")
 	name := options.String("connector", "")
 	if err := options.Mistake(); err != nil {
@@ -74,13 +83,21 @@ func (t *Task) findConnector(step *plan.Step, table *graph.Table) (connector.Con
 		if strings.EqualFold(c.Name, name) {
 			return c, connector.Table{
 				Name: table.Name, Site: t.Plan.Site.Name, Options: options, Zone: t.plan.Graph.Settings.Zone,
-				Formats: t.host.Formats, Stdin: t.host.Stdin, Stdout: t.host.Stdout, BlockBytes: t.host.Tuning.BlockBytes,
+				Formats: t.host.Formats, Stdin: t.host.Stdin, Stdout: t.host.Stdout, BlockBytes: t.blockBytes(columns),
 			}, nil
 		}
 		names = append(names, c.Name)
 	}
 	return connector.Connector{}, connector.Table{}, diag.Errorf(options.Pos("connector"), "unknown connector '%s'", name).
 		WithHint("%s", diag.Suggest(name, "connectors", names))
+}
+
+// blockBytes makes the blocks of a wide table smaller, as a short line still makes a cell in each column.
+func (t *Task) blockBytes(columns int) int {
+	if t.host.Tuning.BlockBytes > 0 || columns <= narrowColumns {
+		return t.host.Tuning.BlockBytes
+	}
+	return wideBlockBytes / columns
 }
 
 func (t *Task) variables() option.Variables {

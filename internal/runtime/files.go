@@ -1,9 +1,14 @@
 package runtime
 
 import (
+	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/headwater/headwater/internal/connector"
 	"github.com/headwater/headwater/internal/diag"
@@ -17,6 +22,7 @@ type FileUse struct {
 	User   string // For messages, as in "table t at site lyon".
 	Pos    diag.Pos
 	Writes bool
+	Lazy   bool // It is made only if there is something to write.
 }
 
 // CheckFiles refuses open tasks, all on one machine, of which two would write one file, one would
@@ -59,6 +65,12 @@ func CheckFiles(tasks []*Task, others []FileUse) (warnings []*diag.Error, err er
 				WithHint("give each its own path; for a local sink, put ${site} in it")
 		}
 		writers[file] = use
+		if use.Lazy {
+			continue
+		}
+		if err := checkWritable(use.Path); err != nil {
+			return nil, fmt.Errorf("cannot write %s: %w; check the path of %s", use.Path, err, use.User)
+		}
 		for _, s := range scans {
 			if pattern, ok := s.source.(connector.Pattern); ok && pattern.Matches(use.Path) {
 				warnings = append(warnings, diag.Errorf(use.Pos, "%s writes %s, which %s would take for input on a rerun",
@@ -68,6 +80,29 @@ func CheckFiles(tasks []*Task, others []FileUse) (warnings []*diag.Error, err er
 		}
 	}
 	return warnings, nil
+}
+
+// checkWritable finds out, before any sink replaces its file, whether another could not begin.
+func checkWritable(path string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	for dir := path; errors.Is(err, fs.ErrNotExist) && dir != filepath.Dir(dir); {
+		dir = filepath.Dir(dir)
+		if file, err = os.CreateTemp(dir, ".headwater-"); err == nil {
+			return errors.Join(file.Close(), os.Remove(file.Name()))
+		}
+	}
+	if errors.Is(err, syscall.EISDIR) {
+		return errors.New("it is a folder, but a path with an extension names one file")
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return file.Close()
+}
+
+// WritesFiles reports whether any of the task's sinks is a file.
+func (t *Task) WritesFiles() bool {
+	return slices.ContainsFunc(t.sinks, func(s *sink) bool { return len(usesOf(s.Sink, s.step, true)) > 0 })
 }
 
 const apartHint = "write to a path that no source matches"
@@ -91,7 +126,7 @@ func usesOf(sourceOrSink any, step *plan.Step, writes bool) []FileUse {
 // isStream reports whether path is something that any number of writers can share.
 func isStream(path string) bool {
 	info, err := os.Stat(path)
-	return path == "-" || strings.HasPrefix(path, "/dev/std") || err == nil && !info.Mode().IsRegular()
+	return path == "-" || strings.HasPrefix(path, "/dev/std") || err == nil && !info.Mode().IsRegular() && !info.IsDir()
 }
 
 // resolve gives the names of one file the same spelling, as far as it can.

@@ -85,3 +85,8 @@ type Stats struct {
 // Latencies holds, for this run, the time from the arrival of the row that triggers a result to the
 // sink's write.
 type Latencies struct{ Local, Global latency.Histogram }
+
+// counters lists the counts that a checkpoint holds.
+func (s *Stats) counters() []*atomic.Int64 {
+	return []*atomic.Int64{&s.Read, &s.Late, &s.Rejected, &s.Written}
+}

@@ -9,10 +9,13 @@ import (
 	"time"
 
 	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/codec"
 	"github.com/headwater/headwater/internal/frame"
 	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/progress"
 )
+
+const noLimit = math.MaxUint64
 
 // receiver is the input that reads one channel.
 type receiver struct {
@@ -45,7 +48,7 @@ func newReceiver(t *Task, c *plan.Channel) *receiver {
 	for i := range r.streams {
 		r.all = append(r.all, &r.streams[i])
 	}
-	r.limit.Store(math.MaxUint64)
+	r.limit.Store(noLimit)
 	return r
 }
 
@@ -110,6 +113,24 @@ func (r *receiver) admit(data []byte) error {
 	}
 	r.sequence, r.incarnation, r.task.arrived = h.Sequence, h.Incarnation, time.UnixMicro(h.Arrived)
 	return nil
+}
+
+func (r *receiver) save(w *codec.Writer, _ bool) {
+	w.Uint(r.position)
+	w.Uint(r.sequence)
+	w.Uint(r.incarnation)
+	for _, e := range r.all {
+		w.Int(e.watermark)
+	}
+}
+
+func (r *receiver) load(saved [][]byte) error {
+	return readNewest(saved, func(in *codec.Reader) {
+		r.position, r.sequence, r.incarnation = in.Uint(), in.Uint(), in.Uint()
+		for _, e := range r.all {
+			e.watermark = in.Int()
+		}
+	})
 }
 
 func (r *receiver) rows(stream int, b *batch.Batch) error {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/codec"
 	"github.com/headwater/headwater/internal/frame"
 	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/progress"
@@ -20,6 +21,8 @@ const (
 	// maxPendingBytes bounds the frames that one block or watermark may make, as they wait in memory
 	// for the checkpoint that holds them.
 	maxPendingBytes = 512 << 20
+	// maxWaitingBytes is the frames that a task may build behind a commit in flight before it waits.
+	maxWaitingBytes = 4 << 20
 )
 
 // sender builds the frames of one channel. With checkpoints, a frame leaves only once one holds it:
@@ -36,8 +39,8 @@ type sender struct {
 	sealed     time.Time
 
 	sequence     uint64   // Of the last frame built.
-	position     uint64   // In the outbox, before the pending frames.
-	pending      [][]byte // Built, but not yet in the outbox.
+	position     uint64   // In the outbox. While a commit is in flight, that owns it.
+	pending      [][]byte // Built since the last commit began.
 	pendingBytes int
 }
 
@@ -58,7 +61,7 @@ func (s *sender) seal() error {
 	}
 	t := s.task
 	data, err := s.builder.Build(frame.Header{
-		Fingerprint: s.fingerprint, Task: uint32(t.Plan.ID), Incarnation: t.commits.incarnation,
+		Fingerprint: s.fingerprint, Task: uint32(t.Plan.Key), Incarnation: t.commits.incarnation,
 		Sequence: s.sequence + 1, Arrived: s.arrived.UnixMicro(),
 	})
 	if err != nil {
@@ -67,7 +70,7 @@ func (s *sender) seal() error {
 	s.sequence, s.sealed = s.sequence+1, time.Now()
 	s.pending, s.pendingBytes = append(s.pending, data), s.pendingBytes+len(data)
 	if t.commits.log == nil {
-		return s.send()
+		return s.send(s.takePending())
 	}
 	t.commits.behind = true
 	if s.pendingBytes > maxPendingBytes {
@@ -77,17 +80,45 @@ func (s *sender) seal() error {
 	return nil
 }
 
-// send moves the pending frames to the outbox. It waits while that is full.
-func (s *sender) send() error {
-	for len(s.pending) > 0 {
-		position, err := s.outbox.Append(s.task.ctx, s.position, s.pending[0])
+func (s *sender) takePending() [][]byte {
+	frames := s.pending
+	s.pending, s.pendingBytes = nil, 0
+	return frames
+}
+
+// send puts frames in the outbox. It waits while that is full.
+func (s *sender) send(frames [][]byte) error {
+	for _, data := range frames {
+		position, err := s.outbox.Append(s.task.ctx, s.position, data)
 		if err != nil {
 			return fmt.Errorf("sending to %s: %w", s.channel.To.Site.Name, err)
 		}
-		s.position, s.pending[0], s.pending = position, nil, s.pending[1:]
+		s.position = position
 	}
-	s.pendingBytes = 0
 	return nil
+}
+
+func (s *sender) save(w *codec.Writer, _ bool) {
+	w.Uint(s.position)
+	w.Uint(s.sequence)
+	for _, mark := range s.watermarks {
+		w.Int(mark)
+	}
+	for _, data := range s.pending {
+		w.Bytes(data)
+	}
+}
+
+func (s *sender) load(saved [][]byte) error {
+	return readNewest(saved, func(r *codec.Reader) {
+		s.position, s.sequence = r.Uint(), r.Uint()
+		for i := range s.watermarks {
+			s.watermarks[i] = r.Int()
+		}
+		for r.Len() > 0 && r.Err() == nil {
+			s.pending = append(s.pending, r.Bytes())
+		}
+	})
 }
 
 func (s *sender) begin() {

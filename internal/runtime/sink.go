@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/codec"
 	"github.com/headwater/headwater/internal/connector"
 	"github.com/headwater/headwater/internal/latency"
 	"github.com/headwater/headwater/internal/plan"
@@ -16,6 +17,7 @@ type sink struct {
 	task   *Task
 	step   *plan.Step
 	opened bool
+	state  []byte // From the last Checkpoint.
 	delays *latency.Histogram
 	// unflushed has an entry for each block or frame since the last flush that gave it rows.
 	unflushed []written
@@ -36,6 +38,17 @@ func (s *sink) Rows(b *batch.Batch) error {
 }
 
 func (s *sink) Advance(progress.Time) error { return nil }
+
+func (s *sink) save(w *codec.Writer, _ bool) { w.Bytes(s.state) }
+
+func (s *sink) load(saved [][]byte) error {
+	if err := readNewest(saved, func(r *codec.Reader) { s.state = append([]byte{}, r.Bytes()...) }); err != nil {
+		return err
+	}
+	err := s.Open(s.state)
+	s.opened = err == nil
+	return err
+}
 
 func (s *sink) flush() error {
 	if len(s.unflushed) == 0 {

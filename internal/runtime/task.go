@@ -28,6 +28,7 @@ type Task struct {
 	scans     []*scan
 	receivers []*receiver
 	holders   []*holder
+	parts     []part
 	sinks     []*sink
 	senders   []*sender
 	discards  discards
@@ -39,7 +40,11 @@ type Task struct {
 	turn     int       // The input that was read last.
 	arrived  time.Time // When the rows in hand reached their source.
 	flushed  time.Time
-	ctx      context.Context // That of Run, for the senders, which operators call without one.
+	aligning bool
+
+	// The goroutines that work for Run. ctx also serves the senders, which operators call without one.
+	ctx     context.Context
+	running sync.WaitGroup
 }
 
 // input is a scan or a receiver. Goroutines of its own fill a bounded queue and wake the task.
@@ -71,6 +76,11 @@ func (t *Task) Open() error {
 	return nil
 }
 
+// Live reports whether any of the task's sources brings its rows as time passes.
+func (t *Task) Live() bool {
+	return slices.ContainsFunc(t.scans, func(s *scan) bool { return s.source.Live() })
+}
+
 // Stop makes the task stop reading its sources. Run returns once it has dealt with what was read,
 // and each of its channels has ended or reached a limit set by StopChannel. Open windows stay open.
 func (t *Task) Stop() {
@@ -90,6 +100,14 @@ func (t *Task) StopChannel(from *Task) {
 	t.notify()
 }
 
+// Awaits reports whether frames that c's sender made before it stopped have not been taken in.
+// Call it while Run is not running.
+func (t *Task) Awaits(c *plan.Channel) bool {
+	return slices.ContainsFunc(t.receivers, func(r *receiver) bool {
+		return r.channel == c && r.limit.Load() != noLimit && r.sequence < r.limit.Load()
+	})
+}
+
 // Finished reports whether all of the task's input has ended. Call it while Run is not running.
 func (t *Task) Finished() bool {
 	for _, in := range t.inputs {
@@ -103,15 +121,14 @@ func (t *Task) Finished() bool {
 // Run works until the input ends, the task is stopped, or ctx ends. In the last case it returns nil
 // too, and gives up on frames that do not fit in the outbox; a checkpoint still holds them.
 func (t *Task) Run(ctx context.Context) error {
-	t.ctx = ctx
-	inputCtx, cancel := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	defer running.Wait()
+	var cancel context.CancelFunc
+	t.ctx, cancel = context.WithCancel(ctx)
+	defer t.running.Wait()
 	defer cancel()
 	err := t.resume()
 	if err == nil {
 		for _, in := range t.inputs {
-			in.start(inputCtx, &running)
+			in.start(t.ctx, &t.running)
 		}
 		err = t.loop(ctx)
 	}
@@ -135,10 +152,11 @@ func (t *Task) loop(ctx context.Context) error {
 		}
 		in := t.nextInput()
 		if in != nil {
-			if err := t.consume(in); err != nil {
+			t.commits.behind = true
+			if err := in.consume(); err != nil {
 				return err
 			}
-		} else if !slices.ContainsFunc(t.inputs, func(in input) bool { return !in.done() }) {
+		} else if !slices.ContainsFunc(t.inputs, t.expects) {
 			break
 		}
 		due, err := t.tend(time.Now(), in == nil)
@@ -155,82 +173,6 @@ func (t *Task) loop(ctx context.Context) error {
 		}
 	}
 	return t.finish()
-}
-
-func (t *Task) consume(in input) error {
-	t.commits.behind = true
-	if err := in.consume(); err != nil {
-		return err
-	}
-	return t.checkMemory()
-}
-
-// nextInput gives the inputs turns. Once state is large it passes over those that are ahead, whose
-// rows would only add to it: they wait in their files or their inbox.
-func (t *Task) nextInput() input {
-	align := t.stateSize() > min(cmp.Or(t.host.Tuning.AlignBytes, defaultAlignBytes), t.maxState()/2) && !t.stopping.Load()
-	if align {
-		t.findSlowest()
-	}
-	for range t.inputs {
-		t.turn = (t.turn + 1) % len(t.inputs)
-		if in := t.inputs[t.turn]; in.ready() && (!align || !ahead(in)) {
-			return in
-		}
-	}
-	return nil
-}
-
-func (t *Task) findSlowest() {
-	for _, h := range t.holders {
-		h.slowest = progress.End
-	}
-	for _, in := range t.inputs {
-		for _, e := range in.entries() {
-			for _, h := range e.holders {
-				h.slowest = min(h.slowest, e.watermark)
-			}
-		}
-	}
-}
-
-// ahead reports whether in feeds some state but holds none of it back.
-func ahead(in input) bool {
-	feeds := false
-	for _, e := range in.entries() {
-		if e.watermark == progress.End {
-			continue
-		}
-		for _, h := range e.holders {
-			if e.watermark == h.slowest {
-				return false
-			}
-			feeds = true
-		}
-	}
-	return feeds
-}
-
-func (t *Task) stateSize() int {
-	size := 0
-	for _, h := range t.holders {
-		size += h.Size()
-	}
-	return size
-}
-
-func (t *Task) maxState() int {
-	return int(min(t.plan.Graph.Settings.MaxStateBytes, int64(^uint(0)>>1)))
-}
-
-func (t *Task) checkMemory() error {
-	if t.stateSize() <= t.maxState() {
-		return nil
-	}
-	largest := slices.MaxFunc(t.holders, func(a, b *holder) int { return a.Size() - b.Size() })
-	return fmt.Errorf("%s: the open windows of this aggregate outgrew the task's %.4g MiB of state memory; "+
-		"use shorter windows, fewer keys or a shorter watermark delay, or raise the limit, as in SET 'state.max-memory' = '%d mb'",
-		largest.step.Node.Pos, float64(t.maxState())/(1<<20), max(t.maxState()>>18, 64))
 }
 
 // tend does what is due by the clock, and returns when something will next be.
@@ -255,21 +197,27 @@ func (t *Task) tend(now time.Time, quiet bool) (time.Time, error) {
 			return due, err
 		}
 	}
-	pending := false
+	if err := t.collectCommit(false); err != nil {
+		return due, err
+	}
+	pending := 0
 	for _, s := range t.senders {
 		if at, waiting := s.due(); waiting && at.After(now) {
 			soonest(at)
 		} else if err := s.seal(); err != nil {
 			return due, err
 		}
-		pending = pending || len(s.pending) > 0
+		pending += s.pendingBytes
 	}
-	if t.commits.log != nil && t.commits.behind {
-		at := t.commits.last.Add(cmp.Or(t.host.Tuning.CommitEvery, defaultCommitEvery))
-		if pending || !at.After(now) {
-			return due, t.commit()
+	c := &t.commits
+	if at := c.last.Add(cmp.Or(t.host.Tuning.CommitEvery, defaultCommitEvery)); c.log != nil && c.behind {
+		switch {
+		case c.inFlight != nil && pending < maxWaitingBytes: // It wakes the task when it is done.
+		case pending > 0 || !at.After(now):
+			return due, t.beginCommit()
+		default:
+			soonest(at)
 		}
-		soonest(at)
 	}
 	return due, nil
 }
@@ -295,10 +243,15 @@ func (t *Task) drain() error {
 
 // finish sends and commits all that the task has made.
 func (t *Task) finish() error {
-	if t.commits.log != nil && t.commits.behind {
-		return t.commit()
+	if err := errors.Join(t.flush(), t.drain()); err != nil || t.commits.log == nil {
+		return err
 	}
-	return errors.Join(t.flush(), t.drain())
+	if t.commits.behind {
+		if err := t.beginCommit(); err != nil {
+			return err
+		}
+	}
+	return t.collectCommit(true)
 }
 
 // Close releases the task's sources and sinks, at whatever stage it is.

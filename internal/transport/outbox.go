@@ -22,6 +22,8 @@ type Outbox struct {
 	life           lifetime
 	failure        chan error
 	added, trimmed wakeup
+	linked         chan struct{}
+	link           func() // Closes linked, once.
 
 	mu       sync.Mutex
 	last     point
@@ -33,6 +35,8 @@ type Outbox struct {
 // while the frames that the receiver has not released come to limitBytes.
 func OpenOutbox(local *broker.Broker, peer *Peer, c Channel, limitBytes int64) (*Outbox, error) {
 	o := &Outbox{channel: c, limit: uint64(limitBytes), failure: make(chan error, 1), added: newWakeup(), trimmed: newWakeup()}
+	o.linked = make(chan struct{})
+	o.link = sync.OnceFunc(func() { close(o.linked) })
 	account, err := local.Local()
 	if err == nil {
 		err = checkLimit(limitBytes)
@@ -205,6 +209,9 @@ func (o *Outbox) release(position uint64) error {
 	defer o.trimmed.signal()
 	return o.stream.TrimBefore(position)
 }
+
+// Linked is closed once the outbox has first reached its inbox, so that a frame can leave at once.
+func (o *Outbox) Linked() <-chan struct{} { return o.linked }
 
 // Err delivers one error, if shipping fails in a way that retrying cannot mend. Append then fails too.
 func (o *Outbox) Err() <-chan error { return o.failure }

@@ -220,5 +220,6 @@ func (s *shipper) resume(status control) error {
 	}
 	s.timer.Stop()
 	s.inStep, s.acked, s.inboxLimit = true, m.point, status.limit
+	s.outbox.link()
 	return s.outbox.release(status.released)
 }

@@ -20,4 +20,5 @@ func (sink) Open([]byte) error           { return nil }
 func (sink) Write(*batch.Batch) error    { return nil }
 func (sink) Flush() error                { return nil }
 func (sink) Checkpoint() ([]byte, error) { return []byte{}, nil }
+func (sink) Sync() error                 { return nil }
 func (sink) Close() error                { return nil }

@@ -19,9 +19,9 @@ type output struct {
 	inMember   bool       // The compressor has begun a member and not ended it.
 	unflushed  bool       // The compressor holds text.
 	length     int64      // Bytes in the file.
-	sum        int64      // The fingerprint before length, as of the last sync.
-	dirty      bool       // The file has changed since the last sync.
-	newIn      []string   // Folders that have gained an entry since the last sync.
+	sum        int64      // The fingerprint before length, as of the last settle.
+	dirty      bool       // The file has changed since the last settle.
+	newIn      []string   // Folders that have gained an entry since the last settle.
 }
 
 // createOutput makes an empty file, and the folders above it. flag says what becomes of one that
@@ -144,21 +144,35 @@ func (o *output) endMember() error {
 	return o.compressor.Close()
 }
 
-func (o *output) sync() (err error) {
+// settle leaves the file valid at its present length, and returns the work that makes that durable,
+// which may run while the file is written further, or after it is closed.
+func (o *output) settle() (sync func() error, err error) {
 	if err := o.endMember(); err != nil || !o.regular || !o.dirty {
-		return err
+		return nil, err
 	}
-	if err := o.file.Sync(); err != nil {
-		return err
-	}
-	for _, dir := range o.newIn {
-		if err := syncFolder(dir); err != nil {
-			return err
-		}
-	}
+	folders := o.newIn
 	o.dirty, o.newIn = false, nil
 	o.sum, err = fingerprint(o.file, o.length)
-	return err
+	return func() error {
+		err := o.file.Sync()
+		if errors.Is(err, os.ErrClosed) { // It was a full part, and finish has synced it.
+			err = nil
+		}
+		for _, dir := range folders {
+			err = errors.Join(err, syncFolder(dir))
+		}
+		return err
+	}, err
+}
+
+// finish makes the whole file durable, and closes it.
+func (o *output) finish() error {
+	o.dirty = true
+	sync, err := o.settle()
+	if err == nil {
+		err = sync()
+	}
+	return errors.Join(err, o.close())
 }
 
 func (o *output) close() error { return errors.Join(o.endMember(), o.file.Close()) }

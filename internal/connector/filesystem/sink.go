@@ -3,6 +3,7 @@ package filesystem
 import (
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"math"
 	"os"
@@ -27,6 +28,7 @@ const (
 type sink struct {
 	location
 	encoder   format.Encoder // Nil if the format is not known.
+	layout    int64          // A checksum of the format's name and header.
 	target    string
 	parts     *parts // Nil if target is one file.
 	partBytes int64
@@ -35,7 +37,8 @@ type sink struct {
 	number  int64 // Of the part that out is.
 	hasRows bool  // Whether out is more than a header.
 	buffer  []byte
-	err     error // After a failed write the file's end is unknown, so nothing more may succeed.
+	sync    func() error // What the last Checkpoint left for Sync, if anything.
+	err     error        // After a failed write the file's end is unknown, so nothing more may succeed.
 }
 
 func newSink(table connector.Table, schema batch.Schema) connector.Sink {
@@ -46,6 +49,7 @@ func newSink(table connector.Table, schema batch.Schema) connector.Sink {
 	for _, f := range formats {
 		if encoder := f.NewOutput(schema, table.Zone, table.Options); len(formats) == 1 {
 			s.encoder, extension = encoder, f.Extension
+			s.layout = int64(crc32.ChecksumIEEE(encoder.AppendHeader([]byte(f.Name))))
 		}
 	}
 	const sizeKey = "sink.rolling-policy.file-size"
@@ -130,8 +134,11 @@ func (s *sink) create() (err error) {
 }
 
 func (s *sink) resume(state []byte) error {
-	var length, sum int64
-	err := decodeNumbers(state, &s.number, &length, &sum)
+	var length, sum, layout int64
+	err := decodeNumbers(state, &s.number, &length, &sum, &layout)
+	if err == nil && layout != s.layout {
+		err = errors.New("an earlier run began it in another format; go back to that, or start afresh with an empty data directory")
+	}
 	if err == nil && s.parts != nil {
 		err = s.parts.ownsAfter(s.number)
 	}
@@ -171,7 +178,7 @@ func (s *sink) roll() error {
 	}
 	full := s.out
 	s.out = nil
-	if err := errors.Join(full.sync(), full.close()); err != nil {
+	if err := full.finish(); err != nil {
 		return err
 	}
 	s.number++
@@ -195,13 +202,24 @@ func (s *sink) Flush() error {
 }
 
 func (s *sink) Checkpoint() ([]byte, error) {
-	if s.err != nil || s.check(s.drain()) != nil || s.check(s.out.sync()) != nil {
+	if s.err != nil || s.check(s.drain()) != nil {
 		return nil, s.err
+	}
+	var err error
+	if s.sync, err = s.out.settle(); err != nil {
+		return nil, s.check(err)
 	}
 	if !s.out.regular {
 		return []byte{}, nil
 	}
-	return encodeNumbers(&s.number, &s.out.length, &s.out.sum), nil
+	return encodeNumbers(&s.number, &s.out.length, &s.out.sum, &s.layout), nil
+}
+
+func (s *sink) Sync() error {
+	if s.sync == nil {
+		return nil
+	}
+	return explainWrite(s.target, s.sync())
 }
 
 func (s *sink) Close() error {
@@ -222,6 +240,14 @@ func (s *sink) check(err error) error {
 	if err == nil {
 		return nil
 	}
+	s.err = explainWrite(s.current(), err)
+	return s.err
+}
+
+func explainWrite(path string, err error) error {
+	if err == nil {
+		return nil
+	}
 	remedy := "check the 'path' option and the disk"
 	switch {
 	case errors.Is(err, syscall.ENOSPC):
@@ -233,6 +259,5 @@ func (s *sink) check(err error) error {
 	case errors.Is(err, fs.ErrExist):
 		remedy = "something else is writing the same parts, so give each sink its own folder"
 	}
-	s.err = fmt.Errorf("cannot write %s: %w; %s", s.current(), cause(err), remedy)
-	return s.err
+	return fmt.Errorf("cannot write %s: %w; %s", path, cause(err), remedy)
 }

@@ -125,7 +125,7 @@ func TestFreshRunReplacesAFile(t *testing.T) {
 	runSink(t, tableIn(dir, "path", "a.csv"), rowsOf(0, 9))
 	state := runSink(t, tableIn(dir, "path", "a.csv"), rowsOf(1, 2))
 	require.Equal(t, map[string]string{"a.csv": "id,note\n1,n\n"}, contents(t, dir))
-	require.Equal(t, "01 00 0c b4 86 b6 f7 08", fmt.Sprintf("% x", state), "the stored format is pinned")
+	require.Equal(t, "01 00 0c b4 86 b6 f7 08 b3 96 95 95 01", fmt.Sprintf("% x", state), "the stored format is pinned")
 }
 
 func TestFreshRunLeavesEarlierPartsAlone(t *testing.T) {

@@ -108,4 +108,6 @@ func (s *lines) Flush() error {
 
 func (s *lines) Checkpoint() ([]byte, error) { return []byte{}, s.Flush() }
 
+func (*lines) Sync() error { return nil }
+
 func (s *lines) Close() error { return s.Flush() }

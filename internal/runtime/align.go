@@ -1,0 +1,100 @@
+package runtime
+
+import (
+	"cmp"
+
+	"github.com/headwater/headwater/internal/progress"
+)
+
+// weight says how much of a task's state an operator holds.
+type weight uint8
+
+const (
+	light    weight = iota // Less than its share.
+	heavy                  // Its share or more.
+	heaviest               // Exactly one is.
+)
+
+// nextInput gives the inputs turns. Once state is large it passes over those that are ahead, whose
+// rows would only add to it: they wait in their files or their inbox.
+func (t *Task) nextInput() input {
+	t.aligning = t.budget.Used() > min(cmp.Or(t.host.Tuning.AlignBytes, defaultAlignBytes), t.budget.Limit/2)
+	if t.aligning {
+		t.survey()
+	}
+	for _, s := range t.scans {
+		s.align(t.aligning && !t.stopping.Load())
+	}
+	for range t.inputs {
+		t.turn = (t.turn + 1) % len(t.inputs)
+		if in := t.inputs[t.turn]; in.ready() && !t.holdsBack(in) {
+			return in
+		}
+	}
+	return nil
+}
+
+// survey weighs the holders, and finds the watermark that each is waiting on.
+func (t *Task) survey() {
+	largest, total := t.holders[0], 0
+	for _, h := range t.holders {
+		total += h.Size()
+	}
+	for _, h := range t.holders {
+		h.slowest, h.weight = progress.End, light
+		if h.Size() >= total/len(t.holders) {
+			h.weight = heavy
+		}
+		if h.Size() > largest.Size() {
+			largest = h
+		}
+	}
+	largest.weight = heaviest
+	for _, in := range t.inputs {
+		for _, e := range in.entries() {
+			for _, h := range e.holders {
+				h.slowest = min(h.slowest, e.watermark)
+			}
+		}
+	}
+}
+
+// holdsBack reports whether in must wait, because all that it brings to some heavy holder is ahead
+// of that holder's slowest input. The slowest input of the heaviest never waits, so one can always
+// go on. Nor does a scan that is stopping, as what it has read is kept nowhere else.
+func (t *Task) holdsBack(in input) bool {
+	if _, isScan := in.(*scan); !t.aligning || isScan && t.stopping.Load() {
+		return false
+	}
+	leads := false
+	for _, e := range in.entries() {
+		for _, h := range e.holders {
+			switch {
+			case e.watermark == progress.End || h.weight == light:
+			case !awaits(h, in):
+				leads = true
+			case h.weight == heaviest:
+				return false
+			}
+		}
+	}
+	return leads
+}
+
+// awaits reports whether in has one of h's slowest streams.
+func awaits(h *holder, in input) bool {
+	for _, e := range in.entries() {
+		for _, fed := range e.holders {
+			if fed == h && e.watermark == h.slowest {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// expects reports whether the task must wait for in. A stop does not wait for frames that are held
+// back.
+func (t *Task) expects(in input) bool {
+	return !in.done() && (!t.stopping.Load() || !t.holdsBack(in))
+}

@@ -1,0 +1,99 @@
+package runtime
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/headwater/headwater/internal/codec"
+	"github.com/headwater/headwater/internal/plan"
+)
+
+// recordVersion is that of a checkpoint record, the state of operators and the codec included.
+const recordVersion = 1
+
+// part is one named section of each checkpoint record. Names do not depend on the other sites.
+type part struct {
+	name string
+	saver
+}
+
+type saver interface {
+	// save writes all of the state, or at least what has changed since the last save.
+	save(w *codec.Writer, all bool)
+	// load restores what a save of all and the saves after it wrote, newest first. There are none
+	// at a fresh start.
+	load(saved [][]byte) error
+}
+
+// listParts returns the parts of a wired task. Sinks come last, as loading one may cut its file.
+func (t *Task) listParts() []part {
+	parts := []part{{"task", ledger{t}}}
+	for _, s := range t.scans {
+		parts = append(parts, part{"scan " + s.op.Table.Name, s})
+	}
+	taken := map[string]int{}
+	for _, h := range slices.Backward(t.holders) {
+		name := fmt.Sprintf("state %d.%d %s", h.step.Node.ID, h.step.Kind, h.step.For.Name)
+		if taken[name]++; taken[name] > 1 { // One view, read in two scopes.
+			name += fmt.Sprint(" ", taken[name])
+		}
+		parts = append(parts, part{name, h})
+	}
+	peer := func(task *plan.Task) string { return fmt.Sprint(task.Site.Name, " ", task.Key) }
+	for _, r := range t.receivers {
+		parts = append(parts, part{"from " + peer(r.channel.From), r})
+	}
+	for _, s := range t.senders {
+		parts = append(parts, part{"to " + peer(s.channel.To), s})
+	}
+	for _, s := range t.sinks {
+		parts = append(parts, part{fmt.Sprint("sink ", s.step.Node.ID), s})
+	}
+	return parts
+}
+
+func writeRecord(parts []part, all bool) []byte {
+	var record, section codec.Writer
+	record.Uint(recordVersion)
+	for _, p := range parts {
+		section.Buf = section.Buf[:0]
+		p.save(&section, all)
+		record.String(p.name)
+		record.Bytes(section.Buf)
+	}
+	return record.Buf
+}
+
+// readRecords returns the sections of each part, newest first.
+func readRecords(parts []part, records [][]byte) (map[string][][]byte, error) {
+	sections := map[string][][]byte{}
+	for _, record := range slices.Backward(records) {
+		r := codec.NewReader(record)
+		if version := r.Uint(); r.Err() == nil && version != recordVersion {
+			return nil, fmt.Errorf("it has format version %d, and this build reads version %d; use a newer headwater", version, recordVersion)
+		}
+		for r.Len() > 0 && r.Err() == nil {
+			name := r.String()
+			sections[name] = append(sections[name], r.Bytes())
+		}
+		if r.Err() != nil {
+			return nil, r.Err()
+		}
+	}
+	for _, p := range parts {
+		if len(sections[p.name]) != len(records) {
+			return nil, fmt.Errorf("it lacks the part %q; start again with an empty data directory", p.name)
+		}
+	}
+	return sections, nil
+}
+
+// readNewest serves a part whose every save replaces those before it.
+func readNewest(saved [][]byte, read func(*codec.Reader)) error {
+	if len(saved) == 0 {
+		return nil
+	}
+	r := codec.NewReader(saved[0])
+	read(r)
+	return r.Err()
+}
