@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -50,21 +51,23 @@ func parseFile(t *testing.T, path, format string) (events []parsedEvent) {
 func TestEveryVariantSpellsItsEvents(t *testing.T) {
 	for _, v := range allVariants() {
 		t.Run(v.name, func(t *testing.T) {
-			w := workload{variant: v, rows: 1000}
+			w := workload{variant: v, rows: logRows + 100}
 			dir, err := w.input(t.TempDir())
 			require.NoError(t, err)
 			var files [][]parsedEvent
-			for i := range w.files {
+			for i := range w.fileCount() {
 				files = append(files, parseFile(t, w.path(dir, i), w.format))
-				require.Len(t, files[i], w.rows/w.files)
 			}
 			for row, e := range w.events() {
 				want := parsedEvent{e.time.Format(time.DateTime + ".000"), fmt.Sprintf("device-%05d", e.device), e.kind, e.note, e.temp(), e.load}
 				if v.spelling == escaped {
 					want.Note = `"` + e.note + "\"\n°C\\"
 				}
-				require.Equal(t, want, files[row%w.files][row/w.files])
+				file := &files[w.fileOf(row)]
+				require.Equal(t, want, (*file)[0])
+				*file = (*file)[1:]
 			}
+			require.Empty(t, slices.Concat(files...))
 		})
 	}
 }

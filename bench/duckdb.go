@@ -32,19 +32,15 @@ func (d *duckDB) run(ctx context.Context, w workload, answerDir string) (sample,
 	if err != nil {
 		return sample{}, err
 	}
-	var files []string
-	for i := range w.files {
-		files = append(files, quotePath(w.path(input, i)))
-	}
 	// Declared types spare it the sampling of the files.
 	layout := "format = 'newline_delimited'"
 	if w.format == "csv" {
 		layout = "header = true"
 	}
 	query := fmt.Sprintf(`SELECT date_trunc('minute', ts) AS window_start, device, count(*) AS events, avg(temp) AS avg_temp, max("load") AS max_load
-FROM read_%s([%s], %s, auto_detect = false, columns = {
+FROM read_%s(%s, %s, auto_detect = false, columns = {
   'ts': 'TIMESTAMP', 'device': 'VARCHAR', 'kind': 'VARCHAR', 'temp': 'DOUBLE', 'load': 'INTEGER', 'note': 'VARCHAR'})
-WHERE "load" > 10 GROUP BY ALL`, w.format, strings.Join(files, ", "), layout)
+WHERE "load" > 10 GROUP BY ALL`, w.format, quotePath(filepath.Join(input, "*")), layout)
 
 	// One row that depends on every aggregate discards the result, yet lets none be optimised away.
 	statement := "SELECT count(*), sum(events), sum(avg_temp), sum(max_load) FROM (" + query + ")"

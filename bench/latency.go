@@ -19,10 +19,11 @@ const (
 
 // latencyPipeline takes a rate and a number of rows. Its windows are short so that hundreds close,
 // which a 99th percentile needs.
-const latencyPipeline = `CREATE TABLE readings (ts TIMESTAMP(3), device STRING, temp DOUBLE, WATERMARK FOR ts AS ts)
+const latencyPipeline = `CREATE TABLE readings (ts TIMESTAMP(3), device STRING, id STRING, temp DOUBLE, WATERMARK FOR ts AS ts)
 WITH (
   'connector' = 'datagen', 'rows-per-second' = '%d', 'number-of-rows' = '%d',
-  'fields.device.cardinality' = '10', 'fields.temp.min' = '0', 'fields.temp.max' = '100'
+  'fields.device.cardinality' = '10', 'fields.id.length' = '36',
+  'fields.temp.min' = '0', 'fields.temp.max' = '100'
 );
 
 CREATE TABLE alerts (ts TIMESTAMP(3), device STRING, temp DOUBLE)
@@ -38,6 +39,19 @@ SELECT window_start, device, COUNT(*), AVG(temp)
 FROM TABLE(TUMBLE(TABLE readings, DESCRIPTOR(ts), INTERVAL '0.05' SECOND))
 GROUP BY window_start, window_end, device;
 `
+
+// latencyScenario is a name, and what it adds to the pipeline.
+type latencyScenario struct{ name, sql string }
+
+func latencyScenarios() []latencyScenario {
+	return []latencyScenario{
+		{"filter and aggregate", ""},
+		{"and a growing state", `CREATE TABLE ids (n BIGINT) WITH ('connector' = 'blackhole');
+INSERT INTO ids SELECT COUNT(DISTINCT id) FROM TUMBLE(readings, ts, INTERVAL '365' DAY) GROUP BY window_start, window_end;`},
+		{"and every row to the hub", `CREATE TABLE copy (ts TIMESTAMP(3), temp DOUBLE) WITH ('connector' = 'filesystem', 'path' = 'copy.jsonl');
+INSERT INTO copy SELECT ts, temp FROM readings;`},
+	}
+}
 
 type latency struct {
 	rate, seconds int
@@ -59,6 +73,7 @@ type percentiles struct {
 }
 
 type latencyResult struct {
+	Pipeline  string `json:"pipeline"`
 	State     string `json:"state"`
 	RowsRead  int    `json:"rows_read"`
 	RowsLate  int    `json:"rows_late"`
@@ -69,7 +84,7 @@ type latencyResult struct {
 }
 
 func (r latencyResult) cells() []string {
-	cells := []string{r.State}
+	cells := []string{r.Pipeline, r.State}
 	for _, p := range []percentiles{r.LatencyMs.Local, r.LatencyMs.Global} {
 		cells = append(cells, figure("%.1f ms", p.P50), figure("%.1f ms", p.P99))
 	}
@@ -103,24 +118,26 @@ func (l *latency) run(ctx context.Context, s *settings) (*report, error) {
 			"Local: a filter. Global: an aggregate over 50 ms windows. Both are timed from the arrival of the row "+
 			"that triggers the result to the write to its file.", latencyHubs, latencySpokes, l.rate, l.seconds, l.delay),
 		Engines: []string{h.name()},
-		header:  []string{"State", "Local p50", "Local p99", "Global p50", "Global p99"},
-		labels:  1,
+		header:  []string{"Pipeline", "State", "Local p50", "Local p99", "Global p50", "Global p99"},
+		labels:  2,
 	}
-	for _, state := range storages() {
-		progress("running for %d s, %s", l.seconds, state.name)
-		row, err := l.runOnce(ctx, h, state)
-		if err != nil {
-			return nil, err
+	for _, scenario := range latencyScenarios() {
+		for _, state := range storages() {
+			progress("running %s for %d s, %s", scenario.name, l.seconds, state.name)
+			row, err := l.runOnce(ctx, h, scenario, state)
+			if err != nil {
+				return nil, err
+			}
+			r.Results = append(r.Results, row)
 		}
-		r.Results = append(r.Results, row)
 	}
 	return r, nil
 }
 
-func (l *latency) runOnce(ctx context.Context, h *headwater, state storage) (latencyResult, error) {
-	result := latencyResult{State: state.name}
+func (l *latency) runOnce(ctx context.Context, h *headwater, scenario latencyScenario, state storage) (latencyResult, error) {
+	result := latencyResult{Pipeline: scenario.name, State: state.name}
 	dir, err := h.project(map[string]string{
-		"pipeline.sql":  fmt.Sprintf(latencyPipeline, l.rate, l.rate*l.seconds),
+		"pipeline.sql":  fmt.Sprintf(latencyPipeline, l.rate, l.rate*l.seconds) + scenario.sql,
 		"topology.yaml": l.topology(),
 	})
 	if err != nil {

@@ -18,8 +18,8 @@ type scale struct {
 func scaleCommand(s *settings) *cobra.Command {
 	b := &scale{}
 	cmd := s.command("scale", "Time and peak memory with ten times the rows, and so ten times the windows", b.run)
-	cmd.Flags().StringSliceVar(&b.variants, "variants", []string{"json"}, "shapes of the workload")
-	cmd.Flags().IntVar(&b.rows, "rows", referenceRows, "events in the smaller workload; by default the larger takes 6 GB of disk and of page cache")
+	cmd.Flags().StringSliceVar(&b.variants, "variants", []string{"json", "csv-small-files"}, "shapes of the workload")
+	cmd.Flags().IntVar(&b.rows, "rows", referenceRows, "events in the smaller workload; by default the larger ones take 9 GB of disk and of page cache")
 	cmd.Flags().IntVar(&b.runs, "runs", 5, "timed runs at each size")
 	return cmd
 }

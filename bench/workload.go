@@ -19,6 +19,8 @@ const (
 	referenceDevices = 10_000
 	// eventGap puts the reference workload in 30 minutes. More rows make more windows.
 	eventGap = 30 * time.Minute / referenceRows
+	// logRows is the size of each file of a workload that is written as a rotated log is.
+	logRows = 4000
 	// workloadVersion is in the name of each kept input. It changes whenever the bytes do.
 	workloadVersion = 1
 )
@@ -37,7 +39,7 @@ const (
 type variant struct {
 	name     string
 	format   string // "json" or "csv".
-	files    int    // Rows go to the files in turn, so each covers the whole time, in order.
+	files    int    // Rows go to the files in turn, so each covers the whole time. Zero is a log: see logRows.
 	devices  int
 	spelling spelling
 }
@@ -48,6 +50,7 @@ func allVariants() []variant {
 		{"json-two-files", "json", 2, referenceDevices, compact},
 		{"csv", "csv", 1, referenceDevices, compact},
 		{"csv-two-files", "csv", 2, referenceDevices, compact},
+		{"csv-small-files", "csv", 0, referenceDevices, compact},
 		{"shuffled-keys", "json", 1, referenceDevices, shuffled},
 		{"spaces", "json", 1, referenceDevices, spaced},
 		{"escapes", "json", 1, referenceDevices, escaped},
@@ -61,6 +64,20 @@ type workload struct {
 	rows int
 	// headerless leaves out the CSV header, which Flink cannot read.
 	headerless bool
+}
+
+func (w workload) fileCount() int {
+	if w.files == 0 {
+		return (w.rows + logRows - 1) / logRows
+	}
+	return w.files
+}
+
+func (w workload) fileOf(row int) int {
+	if w.files == 0 {
+		return row / logRows
+	}
+	return row % w.files
 }
 
 type event struct {
@@ -161,7 +178,7 @@ func appendJSON(dst []byte, e event, how spelling, random *rand.Rand) []byte {
 func (w workload) write(outs []io.Writer) error {
 	buffers := make([]*bufio.Writer, len(outs))
 	for i, out := range outs {
-		buffers[i] = bufio.NewWriterSize(out, 256<<10)
+		buffers[i] = bufio.NewWriterSize(out, max(256<<10/len(outs), 4<<10))
 		if w.format == "csv" && !w.headerless {
 			buffers[i].WriteString("ts,device,kind,temp,load,note\n") //nolint:errcheck // Flush reports it.
 		}
@@ -174,7 +191,7 @@ func (w workload) write(outs []io.Writer) error {
 		} else {
 			line = appendJSON(line[:0], e, w.spelling, random)
 		}
-		if _, err := buffers[row%len(buffers)].Write(line); err != nil {
+		if _, err := buffers[w.fileOf(row)].Write(line); err != nil {
 			return err
 		}
 	}
@@ -199,7 +216,7 @@ func (w workload) input(work string) (string, error) {
 			return "", fmt.Errorf("cannot generate %s: %w", dir, err)
 		}
 	}
-	for i := range w.files {
+	for i := range w.fileCount() {
 		file, err := os.Open(w.path(dir, i))
 		if err != nil {
 			return "", fmt.Errorf("%w; remove %s to have it generated again", err, dir)
@@ -224,7 +241,7 @@ func (w workload) generate(dir string) error {
 		return err
 	}
 	var outs []io.Writer
-	for i := range w.files {
+	for i := range w.fileCount() {
 		file, err := os.Create(w.path(partial, i))
 		if err != nil {
 			return err
