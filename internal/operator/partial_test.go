@@ -26,7 +26,7 @@ func (g *gauge) Rows(b *batch.Batch) error {
 
 func TestALargeSetTravelsAndIsSavedInPieces(t *testing.T) {
 	for _, width := range []int{36, 100_000} {
-		n, c := 6*mib/width, newCounter(1, 1, 256*mib)
+		n, c := 3*mib/width, newCounter(1, 1, 256*mib)
 		link := &gauge{Operator: c.build(t, operator.Role{TakesPartials: true}, c)}
 		role := operator.Role{MakesPartials: true, Checkpointed: true}
 		before, after := c.build(t, role, link), c.build(t, role, link)

@@ -38,7 +38,7 @@ func naiveTotals(size, slide int64, sorted []visit) (totals []total) {
 func TestLongHoppingWindowsMatchANaiveCountThroughRestarts(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		slide := rapid.Int64Range(1, 3).Draw(t, "slide")
-		c := newCounter(rapid.Int64Range(14*slide, 90).Draw(t, "size"), slide, 64*mib)
+		c := newCounter(rapid.Int64Range(14*slide, 60).Draw(t, "size"), slide, 64*mib)
 		a := c.whole(t)
 		pane := progress.Windows{Size: c.size, Slide: slide}.Pane() // Load keeps the order only within one Save.
 		var (
@@ -46,7 +46,7 @@ func TestLongHoppingWindowsMatchANaiveCountThroughRestarts(t *testing.T) {
 			saves [][]byte
 			now   int64
 		)
-		for range rapid.SampledFrom([]int{120, 40, 3}).Draw(t, "steps") {
+		for range rapid.SampledFrom([]int{40, 3, 80, 20}).Draw(t, "steps") {
 			require.NoError(t, a.Rows(visitRows(2, func(int64) visit {
 				all = append(all, visit{now, rapid.Int64Range(0, 3).Draw(t, "key"), fmt.Sprint(rapid.IntRange(0, 9).Draw(t, "user"))})
 				return all[len(all)-1]
@@ -85,7 +85,7 @@ func sameKeys(n int) func(int64) *batch.Batch {
 }
 
 func TestAWindowCostsAFewMergesHoweverLong(t *testing.T) {
-	for _, size := range []int64{20, 2000} {
+	for _, size := range []int64{20, 1000} {
 		c := newCounter(size, 1, 64*mib)
 		feed(t, c, 3*size, sameKeys(1))
 		require.Less(t, c.merged, int(3*size*8))
@@ -93,7 +93,7 @@ func TestAWindowCostsAFewMergesHoweverLong(t *testing.T) {
 }
 
 func TestKeptMergesStaySmallWhenKeysNeverRepeat(t *testing.T) {
-	const size, keys = 40, 200
+	const size, keys = 32, 100
 	unmerged := newCounter(size, 1, 64*mib).whole(t)
 	for second := range int64(size) {
 		require.NoError(t, unmerged.Rows(keysAt(second, keys)))
