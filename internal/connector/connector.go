@@ -4,6 +4,7 @@ package connector
 
 import (
 	"context"
+	"errors"
 	"io"
 	"time"
 
@@ -53,9 +54,42 @@ type Split interface {
 	// Resume, called before the first Read, goes on from an Extent.Position of an earlier run.
 	Resume(position []byte) error
 	// Read puts the next records in a block. It returns as soon as the input goes quiet with at
-	// least one whole record read, or ctx ends. At the end it returns io.EOF and no records.
+	// least one whole record read. At the end it returns io.EOF and no records.
+	//
+	// Once ctx ends, Read returns ctx's error, unless the split holds input that it has taken or
+	// acknowledged and that no later run could read again. Such a split must look at [Stopping].
+	// On a stop it takes no more, except briefly to finish a record, and this Read and the next
+	// ones return all that it holds, with a record that stays unfinished as a bad one. Then it
+	// returns ErrStopped: not io.EOF, which would close the open windows. It does not wait for a
+	// quiet input. A live source's splits are read until they return one of these errors.
 	Read(ctx context.Context, into Block) (Extent, error)
 	Close() error
+}
+
+// ErrStopped is the cause with which a clean stop ends the context of Split.Read, and what Read
+// returns when the split has handed over all that it held.
+var ErrStopped = errors.New("reading was stopped")
+
+// Stopping reports whether ctx has ended for a clean stop, rather than for a failure.
+func Stopping(ctx context.Context) bool {
+	return ctx.Err() != nil && errors.Is(context.Cause(ctx), ErrStopped)
+}
+
+// Peeker is a split that can show its first records cheaply, if its Size is known. That lets a
+// source of many splits close windows before it has read from all of them.
+type Peeker interface {
+	// Peek, called before the first Read, puts about size bytes of whole records in a block, and
+	// at least one record. The first Read starts with the same ones.
+	Peek(ctx context.Context, into Block, size int) error
+}
+
+// Identifier is a source that can tell a split by its content, whatever its name. Two splits of one
+// Size and one identity are taken to be the same. The identity "" matches nothing.
+type Identifier interface {
+	// IdentityOf returns the identity of a split that Open returned.
+	IdentityOf(Split) string
+	// IdentityAt returns that of the split, perhaps gone, that gave an Extent.Position.
+	IdentityAt(position []byte) string
 }
 
 // Extent describes one Read.

@@ -19,33 +19,33 @@ const (
 // Frontier is the watermark of several streams taken together: the least of theirs.
 // A stream that is cut off still counts, as closing a window without it would give a wrong total.
 type Frontier struct {
-	marks []Time
-	low   Time
+	// tree is a tournament: its second half holds the streams' watermarks, and each node i before
+	// that the lesser of nodes 2i and 2i+1. Node 0 is not used.
+	tree []Time
 }
 
 // NewFrontier returns a frontier over n streams that have shown nothing.
 func NewFrontier(n int) *Frontier {
 	if n == 0 {
-		return &Frontier{low: End}
+		return &Frontier{tree: []Time{End, End}}
 	}
-	return &Frontier{marks: slices.Repeat([]Time{Start}, n), low: Start}
+	return &Frontier{tree: slices.Repeat([]Time{Start}, 2*n)}
 }
 
 // Low returns the least watermark.
-func (f *Frontier) Low() Time { return f.low }
+func (f *Frontier) Low() Time { return f.tree[1] }
 
 // Advance raises one stream's watermark and reports whether Low rose. A watermark never falls.
+// It takes time logarithmic in the number of streams.
 func (f *Frontier) Advance(stream int, to Time) bool {
-	from := f.marks[stream]
-	if to <= from {
-		return false
+	for node := len(f.tree)/2 + stream; to > f.tree[node]; node /= 2 {
+		f.tree[node] = to
+		if node == 1 {
+			return true
+		}
+		to = min(to, f.tree[node^1])
 	}
-	f.marks[stream] = to
-	if from > f.low {
-		return false
-	}
-	f.low = slices.Min(f.marks)
-	return f.low > from
+	return false
 }
 
 // Split tracks the watermark of one split: the largest event time that it has shown, less Delay.

@@ -16,31 +16,25 @@ import (
 // reader reads and decodes the splits of one source on several cores, and queues the blocks of each
 // split in order. It reads the split that is furthest behind, so that windows close as it goes.
 type reader struct {
-	live    bool
-	newSlot func() *slot
-	horizon func() progress.Time // The latest event time that is not in the future.
-	notify  func()
+	live bool
+	// timeColumn is that of the event time, or -1 if no window waits for it. Then there is no reason
+	// to read splits side by side, and they go in the order of their names.
+	timeColumn int
+	newSlot    func() *slot
+	horizon    func() progress.Time // The latest event time that is not in the future.
+	notify     func()
 
 	free    chan *slot // Bounds the blocks in flight. A nil slot has not been needed yet.
 	queue   chan *slot // In the order in which they were read; perhaps not yet decoded.
 	working atomic.Int32
 
-	mu      sync.Mutex
-	changed sync.Cond // A cursor is no longer busy, or has moved.
-	cursors []*cursor // The splits that have not ended.
-
+	mu       sync.Mutex
+	changed  sync.Cond // A claim that had to wait may now succeed.
+	cursors  cursors
 	aligning bool // Only the task changes it.
 }
 
-// cursor is how far the reader has got in a split, which is ahead of the task.
-type cursor struct {
-	*split
-	busy   bool
-	latest progress.Time // The greatest event time so far.
-	stride int64         // How far that moved with the last block.
-}
-
-// slot is one block on its way to the task.
+// slot is one block, or the outcome of one peek, on its way to the task.
 type slot struct {
 	block   connector.Block
 	intake  *operator.Intake
@@ -48,41 +42,48 @@ type slot struct {
 	extent  connector.Extent
 	err     error // io.EOF at the split's end.
 	decoded atomic.Bool
+
+	peeked bool
+	first  progress.Time // What the peek found, or progress.Start.
 }
 
-// maxLeadBlocks is about how far one split may be read ahead of another. It lets two cores unpack
-// two compressed files at once.
-const maxLeadBlocks = 4
-
-func (r *reader) start(ctx context.Context, workers int, running *sync.WaitGroup) {
+// start sets the workers going. They leave at once when ctx ends. The function returned stops them
+// cleanly: they first queue all that the splits of a live source have already taken in.
+func (r *reader) start(ctx context.Context, workers int, running *sync.WaitGroup) (stop func()) {
 	r.changed.L = &r.mu
 	slots := 2*workers + 2
 	r.free, r.queue = make(chan *slot, slots), make(chan *slot, slots)
 	for range slots {
 		r.free <- nil
 	}
+	reading, cancel := context.WithCancelCause(ctx)
+	if !r.live {
+		ctx = reading
+	}
 	context.AfterFunc(ctx, func() { r.update(func() {}) })
+	context.AfterFunc(reading, func() { r.update(func() {}) })
 	r.working.Store(int32(workers))
 	for range workers {
 		running.Go(func() {
-			for r.readBlock(ctx) {
+			for r.takeTurn(ctx, reading) {
 				r.notify()
 			}
 			r.working.Add(-1)
 			r.notify()
 		})
 	}
+	return func() { cancel(connector.ErrStopped) }
 }
 
-// readBlock queues one block, and reports whether there may be more.
-func (r *reader) readBlock(ctx context.Context) bool {
+// takeTurn reads from one split, and reports whether there may be more to do.
+func (r *reader) takeTurn(ctx, reading context.Context) bool {
 	var s *slot
 	select {
 	case s = <-r.free:
 	case <-ctx.Done():
 		return false
 	}
-	c := r.claim(ctx)
+	c := r.claim(ctx, reading)
 	if c == nil {
 		r.free <- s
 		return false
@@ -90,32 +91,43 @@ func (r *reader) readBlock(ctx context.Context) bool {
 	if s == nil {
 		s = r.newSlot()
 	}
+	if c.unpeeked && reading.Err() == nil {
+		r.peek(reading, c, s)
+	} else {
+		r.readBlock(reading, c, s)
+	}
+	return true
+}
+
+func (r *reader) readBlock(ctx context.Context, c *cursor, s *slot) {
 	c.waitingSince.Store(time.Now().UnixNano())
 	s.extent, s.err = c.Read(ctx, s.block)
 	c.waitingSince.Store(0)
-	if s.err != nil && ctx.Err() != nil {
-		return false
-	}
-	// Queueing the block before letting go of the split is what keeps its blocks in order.
 	failed := s.err != nil
-	s.split = c.split
+	s.split, s.peeked = c.split, false
 	s.decoded.Store(failed)
-	r.queue <- s
-	if failed {
-		r.update(func() { r.drop(c) })
-		return true
+	if failed && (errors.Is(s.err, connector.ErrStopped) || errors.Is(s.err, ctx.Err())) {
+		r.free <- s // The split has not ended, so the task has nothing to hear.
+	} else {
+		r.queue <- s // Doing so before letting go of the split is what keeps its blocks in order.
 	}
-	r.update(func() { c.busy = false })
+	if failed {
+		r.update(func() { r.cursors.drop(c) })
+		return
+	}
+	r.update(func() { r.cursors.put(c) })
 
 	latest := s.intake.Prepare(s.block.Decode(), r.horizon())
 	s.decoded.Store(true)
+	if r.timeColumn < 0 {
+		return
+	}
 	r.update(func() {
 		if latest > c.latest && c.latest != progress.Start {
 			c.stride = latest - c.latest
 		}
-		c.latest = max(c.latest, latest)
+		r.cursors.raise(c, latest)
 	})
-	return true
 }
 
 func (r *reader) update(change func()) {
@@ -125,32 +137,18 @@ func (r *reader) update(change func()) {
 	r.changed.Broadcast()
 }
 
-func (r *reader) drop(ended *cursor) {
-	for i, c := range r.cursors {
-		if c == ended {
-			r.cursors = append(r.cursors[:i], r.cursors[i+1:]...)
-			return
-		}
-	}
-}
-
 // claim waits for a split to read, and returns nil if there will be none.
-func (r *reader) claim(ctx context.Context) *cursor {
+func (r *reader) claim(ctx, reading context.Context) *cursor {
+	lead := int64(maxLeadBlocks)
+	if r.live {
+		lead = 0 // The last block of a quiet split says nothing of how soon it will move.
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for ; len(r.cursors) > 0 && ctx.Err() == nil; r.changed.Wait() {
-		var last, lastFree *cursor
-		for _, c := range r.cursors {
-			if last == nil || c.latest < last.latest {
-				last = c
-			}
-			if !c.busy && (lastFree == nil || c.latest < lastFree.latest) {
-				lastFree = c
-			}
-		}
-		if lastFree != nil && (r.live && !r.aligning || lastFree.latest <= last.latest+maxLeadBlocks*last.stride) {
-			lastFree.busy = true
-			return lastFree
+	for ; !r.cursors.empty() && ctx.Err() == nil; r.changed.Wait() {
+		hold := !r.live || r.aligning && reading.Err() == nil
+		if c := r.cursors.take(hold, lead); c != nil {
+			return c
 		}
 	}
 	return nil

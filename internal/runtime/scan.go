@@ -35,18 +35,20 @@ type scan struct {
 	idleTimeout time.Duration // Zero if a split is never idle.
 
 	splits   []*split
-	changed  []*split // Since the last checkpoint.
+	changed  []*split     // Since the last checkpoint.
+	gone     []savedSplit // Finished splits that the source no longer lists, those gone longest first.
 	frontier *progress.Frontier
 
 	reader      reader
-	head        *slot // Taken from the reader's queue, but not yet consumed.
-	stopReading context.CancelFunc
+	head        *slot  // Taken from the reader's queue, but not yet consumed.
+	stopReading func() // What the splits have already taken in still comes, until done.
 }
 
 // split is how far the task has got in a split.
 type split struct {
 	connector.Split
 	index    int
+	cursor   *cursor        // The reader's, under its lock. Nil if the split ended in an earlier run.
 	time     progress.Split // Its watermark is progress.End once it has ended.
 	position []byte         // Nil before the first block.
 	done     int64
@@ -90,23 +92,40 @@ func (s *scan) open() error {
 }
 
 func (s *scan) start(ctx context.Context, running *sync.WaitGroup) {
-	ctx, s.stopReading = context.WithCancel(ctx)
 	r := &s.reader
 	r.live, r.horizon, r.notify = s.source.Live(), s.horizon, s.task.notify
 	r.newSlot = func() *slot {
 		return &slot{block: s.source.NewBlock(), intake: operator.NewIntake(s.op, s.step.Schema, s.task.env(s.step))}
 	}
+	r.timeColumn = -1
+	if s.step.Timed {
+		r.timeColumn = s.op.Time
+	}
 	for _, sp := range s.splits {
 		sp.shown, sp.shownAt = sp.time.Watermark, time.Now()
 		if sp.time.Watermark != progress.End {
-			r.cursors = append(r.cursors, &cursor{split: sp, latest: sp.time.Watermark})
+			sp.cursor = s.newCursor(sp)
+			r.cursors.put(sp.cursor)
 		}
 	}
 	workers := cmp.Or(s.task.host.Tuning.Workers, min(goruntime.GOMAXPROCS(0), maxWorkers))
 	if r.live { // A worker that waits for a quiet split must not keep the others from theirs.
-		workers = max(workers, len(r.cursors))
+		workers = max(workers, len(r.cursors.free))
 	}
-	r.start(ctx, workers, running)
+	s.stopReading = r.start(ctx, workers, running)
+}
+
+func (s *scan) newCursor(sp *split) *cursor {
+	c := &cursor{split: sp, latest: progress.Start}
+	if s.reader.timeColumn < 0 {
+		return c
+	}
+	if sp.time.Watermark != progress.Start {
+		c.latest = sp.time.Watermark + s.op.Delay
+	}
+	_, canPeek := sp.Split.(connector.Peeker)
+	c.unpeeked = canPeek && len(s.splits) > 1 && sp.Size() >= 0 && len(sp.position) == 0
+	return c
 }
 
 // align says whether to hold back the leading splits of a live source, as those of a finite one
@@ -148,6 +167,11 @@ func (s *scan) consume() error {
 	defer func() { s.reader.free <- slot }()
 	done := sp.done
 	switch {
+	case slot.peeked:
+		t.arrived = time.Now()
+		if slot.first != progress.Start {
+			sp.time.Watermark = max(sp.time.Watermark, slot.first-s.op.Delay)
+		}
 	case slot.ended():
 		t.arrived = time.Now()
 		sp.time.Watermark, sp.closed, done = progress.End, true, max(sp.Size(), done)
@@ -181,7 +205,7 @@ func (s *scan) moved(sp *split) error {
 }
 
 // advanceIdle moves the watermark of each idle split with the clock. A split is idle only while a
-// Read waits for it, so not while back-pressure or unread rows hold it.
+// Read waits for it, so not while back-pressure, alignment or unread rows hold it.
 func (s *scan) advanceIdle(now time.Time) error {
 	for _, sp := range s.splits {
 		since := sp.waitingSince.Load()
@@ -195,6 +219,9 @@ func (s *scan) advanceIdle(now time.Time) error {
 		}
 		if mark > sp.time.Watermark {
 			sp.time.Watermark, s.task.arrived, s.task.commits.behind = mark, now, true
+			if r := &s.reader; r.timeColumn >= 0 { // Splits that were held back for it may go on.
+				r.update(func() { r.cursors.raise(sp.cursor, mark+s.op.Delay) })
+			}
 			if err := s.moved(sp); err != nil {
 				return err
 			}

@@ -6,12 +6,20 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"sync/atomic"
 	"time"
+
+	"github.com/headwater/headwater/internal/connector"
 )
 
 const (
 	pipeChunkBytes = 64 << 10 // What a Linux pipe holds by default.
 	pipeChunks     = 8        // How many reads a pipe may run ahead; then its writer waits.
+
+	// A stop gives up on a pump that brings nothing for this long. One with a watch ends by itself,
+	// so its limit is generous; one without may be in a call that only the writer can end.
+	watchedStopTime = time.Second
+	blindStopTime   = 2 * finishTime
 )
 
 // pipe is a stream whose open and read calls may block for ever. A goroutine makes them, into
@@ -19,7 +27,9 @@ const (
 type pipe struct {
 	full    chan chunk
 	empty   chan []byte
-	stop    context.CancelFunc
+	stop    context.CancelFunc      // Abandons the pipe.
+	shut    context.CancelCauseFunc // Makes the pump take no more, but pass on what it has.
+	watched atomic.Bool
 	current chunk
 	offset  int // How much of current.data is used.
 	first   time.Time
@@ -34,12 +44,13 @@ type chunk struct {
 // openPipe starts reading stdin or, if that is nil, the named pipe or device at path.
 func openPipe(stdin io.Reader, path string) *pipe {
 	ctx, stop := context.WithCancel(context.Background())
-	p := &pipe{full: make(chan chunk, pipeChunks), empty: make(chan []byte, pipeChunks), stop: stop}
+	taking, shut := context.WithCancelCause(ctx)
+	p := &pipe{full: make(chan chunk, pipeChunks), empty: make(chan []byte, pipeChunks), stop: stop, shut: shut}
 	for range pipeChunks {
 		p.empty <- make([]byte, pipeChunkBytes)
 	}
 	go func() {
-		err := p.pump(ctx, stdin, path)
+		err := p.pump(ctx, taking, stdin, path)
 		select {
 		case p.full <- chunk{err: err}:
 		case <-ctx.Done():
@@ -49,16 +60,22 @@ func openPipe(stdin io.Reader, path string) *pipe {
 }
 
 // pump passes chunks on, and returns the error that ends them.
-func (p *pipe) pump(ctx context.Context, raw io.Reader, path string) error {
+func (p *pipe) pump(ctx, taking context.Context, raw io.Reader, path string) error {
 	if raw == nil {
-		file, err := openWhenWritten(ctx, path)
+		file, err := openWhenWritten(taking, path)
 		if err != nil {
 			return err
 		}
 		context.AfterFunc(ctx, func() { file.Close() })
 		raw = file
 	}
-	text, kind, err := decompress(raw)
+	in := &tap{raw: raw, shut: taking, watch: newWatch(taking, raw)}
+	if in.watch != nil {
+		defer in.watch.close()
+		p.watched.Store(true)
+	}
+	text, kind, err := decompress(in)
+	in.lines = kind == plain
 	for err == nil {
 		select {
 		case buf := <-p.empty:
@@ -70,6 +87,9 @@ func (p *pipe) pump(ctx context.Context, raw io.Reader, path string) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
+	}
+	if in.stopped {
+		return connector.ErrStopped // Whatever a decompressor has made of that.
 	}
 	return explainRead(err, kind)
 }
@@ -103,6 +123,9 @@ func explainRead(err error, kind compression) error {
 func (p *pipe) arrived() time.Time { return p.first }
 
 func (p *pipe) fill(ctx context.Context, buf []byte, patience time.Duration) (int, error) {
+	if connector.Stopping(ctx) {
+		p.shut(connector.ErrStopped)
+	}
 	var deadline time.Time
 	n := 0
 	for n < len(buf) && p.current.err == nil {
@@ -118,7 +141,11 @@ func (p *pipe) fill(ctx context.Context, buf []byte, patience time.Duration) (in
 		p.offset += copied
 		n += copied
 	}
-	return n, p.current.err
+	err := p.current.err
+	if (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)) && connector.Stopping(ctx) {
+		err = connector.ErrStopped // The signal that stops this process often ends the writer too.
+	}
+	return n, err
 }
 
 // advance makes the next chunk current, if it comes within the time given or wait is set.
@@ -141,6 +168,28 @@ func (p *pipe) advance(ctx context.Context, wait bool, within time.Duration) (bo
 	case <-timeout:
 		return false, nil
 	case <-ctx.Done():
-		return false, ctx.Err()
+		if !connector.Stopping(ctx) {
+			return false, ctx.Err()
+		}
+		p.current = p.drain()
+		return true, nil
+	}
+}
+
+// drain shuts the tap, and returns the next of the chunks that remain.
+func (p *pipe) drain() chunk {
+	p.shut(connector.ErrStopped)
+	limit := blindStopTime
+	if p.watched.Load() {
+		limit = watchedStopTime
+	}
+	select {
+	case c := <-p.full:
+		return c
+	case <-time.After(limit):
+		if len(p.full) > 0 {
+			return <-p.full
+		}
+		return chunk{err: connector.ErrStopped}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/headwater/headwater/internal/connector"
 	"github.com/headwater/headwater/internal/format"
 )
 
@@ -67,18 +68,20 @@ func (s *split) consume(data []byte, n int) {
 // failed returns the error for a read that brought data but no record.
 func (s *split) failed(ctx context.Context, data []byte, err error) error {
 	s.in.unread(data)
-	if errors.Is(err, io.EOF) || errors.Is(err, ctx.Err()) {
+	if errors.Is(err, io.EOF) || errors.Is(err, connector.ErrStopped) || errors.Is(err, ctx.Err()) {
 		return err
 	}
 	return fmt.Errorf("%s:%d: %w", s.name, s.at.line, err)
 }
+
+func blank(text []byte) bool { return len(bytes.Trim(text, "\ufeff \t\r\n")) == 0 }
 
 // readHeader lets the format read what precedes the rows. It returns buf for reuse.
 func (s *split) readHeader(ctx context.Context, buf []byte) ([]byte, error) {
 	input := s.source.input
 	data, whole, err := s.gather(ctx, buf, headerBytes, func(data []byte) int {
 		whole := input.Cut(data)
-		if len(bytes.Trim(data[:whole], "\ufeff \t\r\n")) == 0 {
+		if blank(data[:whole]) {
 			return 0 // Blank lines may yet be followed by a header.
 		}
 		return whole
@@ -106,8 +109,8 @@ func (s *split) readHeader(ctx context.Context, buf []byte) ([]byte, error) {
 	return data, nil
 }
 
-// readBlock fills b with the next records.
-func (s *split) readBlock(ctx context.Context, b *block) (err error) {
+// readBlock fills b with about want bytes of the next records.
+func (s *split) readBlock(ctx context.Context, b *block, want int) (err error) {
 	if cap(b.data) > max(4*s.source.blockBytes, defaultBlockBytes) {
 		b.data = nil // One huge record does not keep its memory for the rest of the run.
 	}
@@ -122,7 +125,6 @@ func (s *split) readBlock(ctx context.Context, b *block) (err error) {
 		}
 	}
 	b.layout, b.firstLine = s.layout, s.at.line
-	want := s.source.blockBytes
 	if s.file != nil && !s.compressed && s.file.size >= s.at.offset {
 		want = int(min(int64(want), s.file.size-s.at.offset+1)) // A small file takes a small buffer.
 	}
@@ -151,9 +153,22 @@ func (s *split) reject(data []byte, b *block) {
 	s.at.skipping = 1
 }
 
+// rejectUnfinished makes one bad record of what a stopped pipe still holds, which the format would
+// take for a whole one. It reports whether there was any.
+func (s *split) rejectUnfinished(b *block) bool {
+	rest := s.in.pending()
+	if blank(rest) {
+		return false
+	}
+	b.data, b.firstLine = append(b.data[:0], rest...), s.at.line
+	b.rejected = "the run was stopped before the rest of this record arrived"
+	s.at.offset += int64(len(rest))
+	return true
+}
+
 // skipLine passes over some of a rejected line, and notes if that was the end of it.
 func (s *split) skipLine(ctx context.Context, b *block) error {
-	if err := ctx.Err(); err != nil {
+	if err := s.interrupted(ctx); err != nil {
 		return err
 	}
 	data, err := s.in.extend(ctx, b.data[:0], skipBytes, 0)

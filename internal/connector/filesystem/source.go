@@ -2,10 +2,12 @@ package filesystem
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/connector"
@@ -29,14 +31,18 @@ type source struct {
 	stdin      io.Reader
 	blockBytes int
 	find       func() ([]*split, error) // Lists the files once, for whoever asks first.
+
+	unpacking   atomic.Int64 // The bytes of the decompressors that splits hold between reads.
+	unpackLimit int64
 }
 
 func newSource(table connector.Table, columns format.Columns) connector.Source {
 	s := &source{
-		location:   readLocation(table.Options, "events.csv"),
-		schema:     columns.Schema(),
-		stdin:      table.Stdin,
-		blockBytes: defaultBlockBytes,
+		location:    readLocation(table.Options, "events.csv"),
+		schema:      columns.Schema(),
+		stdin:       table.Stdin,
+		blockBytes:  defaultBlockBytes,
+		unpackLimit: maxUnpackBytes,
 	}
 	if table.BlockBytes > 0 {
 		s.blockBytes = min(table.BlockBytes, format.MaxRecordBytes)
@@ -129,6 +135,25 @@ func (s *source) Open() ([]connector.Split, error) {
 		}
 	}
 	return splits, nil
+}
+
+// IdentityOf implements connector.Identifier.
+func (*source) IdentityOf(sp connector.Split) string { return sp.(*split).at.identity() }
+
+// IdentityAt implements connector.Identifier.
+func (*source) IdentityAt(stored []byte) string {
+	var at position
+	if decodeNumbers(stored, at.numbers()...) != nil {
+		return ""
+	}
+	return at.identity()
+}
+
+func (p *position) identity() string {
+	if p.headBytes == 0 {
+		return ""
+	}
+	return fmt.Sprint(p.headBytes, p.headSum)
 }
 
 func (s *source) NewBlock() connector.Block { return &block{rows: format.NewRows(s.schema)} }

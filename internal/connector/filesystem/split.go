@@ -20,12 +20,13 @@ type split struct {
 	file    *diskFile // Nil for a pipe.
 	crowded bool      // The source has more than maxOpenFiles.
 
-	layout     format.Layout // Nil until the header is read.
-	compressed bool
-	at         position
-	in         *carry // Nil while the split holds no buffer or decompressor.
-	begun      bool   // There has been a Read.
-	ended      error  // What every further Read returns.
+	layout      format.Layout // Nil until the header is read.
+	compressed  bool
+	unpackBytes int64 // About how much memory its decompressor takes.
+	at          position
+	in          *carry // Nil while the split holds no buffer or decompressor.
+	charged     bool   // Whether the source counts unpackBytes as held.
+	ended       error  // What every further Read returns.
 }
 
 // position is all that the rest of a split's records depend on, besides its bytes.
@@ -63,6 +64,7 @@ func (s *split) probe(buf []byte) ([]byte, error) {
 	}
 	text := openText(context.Background(), s.file, 0)
 	s.in, s.compressed = &carry{stream: text}, text.kind != plain
+	s.unpackBytes = decompressorBytes(s.file, text.kind)
 	return s.readHeader(context.Background(), buf)
 }
 
@@ -93,30 +95,62 @@ func (s *split) Resume(stored []byte) error {
 	return nil
 }
 
-func (s *split) Read(ctx context.Context, into connector.Block) (connector.Extent, error) {
+// Peek implements connector.Peeker, with a copy of the split that it then drops.
+func (s *split) Peek(ctx context.Context, into connector.Block, size int) error {
+	if s.file == nil {
+		return errors.ErrUnsupported
+	}
+	ahead := *s
+	ahead.file = new(*s.file)
+	defer ahead.release()
+	if err := ahead.open(ctx); err != nil {
+		return err
+	}
+	return ahead.readBlock(ctx, s.emptied(into), size)
+}
+
+func (s *split) emptied(into connector.Block) *block {
 	b := into.(*block)
 	b.data, b.rejected, b.split = b.data[:0], "", s.name
-	if err := ctx.Err(); err != nil {
-		return connector.Extent{}, err
+	return b
+}
+
+// interrupted returns the error of ctx, unless that is a stop and a pipe has to be drained first.
+func (s *split) interrupted(ctx context.Context) error {
+	err := ctx.Err()
+	if err != nil && s.file == nil && s.in != nil && connector.Stopping(ctx) {
+		return nil
 	}
+	return err
+}
+
+func (s *split) Read(ctx context.Context, into connector.Block) (connector.Extent, error) {
+	b := s.emptied(into)
 	if s.ended != nil {
 		return s.extent(time.Time{}), s.ended
+	}
+	if err := s.interrupted(ctx); err != nil {
+		return connector.Extent{}, err
 	}
 	if err := s.open(ctx); err != nil {
 		return connector.Extent{}, err
 	}
-	err := s.readBlock(ctx, b)
+	err := s.readBlock(ctx, b, s.source.blockBytes)
 	arrived := s.in.since
 	if err != nil {
 		b.data = b.data[:0]
 	}
 	switch {
 	case err == nil:
-		s.rest()
+		s.ended = s.rest()
 	case errors.Is(err, ctx.Err()):
 		return connector.Extent{}, err
+	case errors.Is(err, connector.ErrStopped) && s.rejectUnfinished(b):
+		s.ended, err = err, nil
 	default:
 		s.ended = err
+	}
+	if s.ended != nil {
 		s.release()
 	}
 	return s.extent(arrived), err
@@ -139,16 +173,21 @@ func (s *split) open(ctx context.Context) error {
 	return nil
 }
 
-// rest makes a split among many cheap to keep until its next Read. Most wait long after their
-// first block, so that is when a decompressor is worth dropping and one block worth reading again.
-func (s *split) rest() {
-	if s.crowded && s.file != nil {
-		s.file.release()
-		if !s.begun || !s.compressed {
-			s.release()
+// rest makes a file cheap to keep until its next Read. An error is what that Read is to return.
+func (s *split) rest() error {
+	switch {
+	case s.file == nil:
+	case errors.Is(s.in.ended, io.EOF) && len(s.in.pending()) == 0:
+		return io.EOF
+	case s.compressed:
+		if s.crowded {
+			s.file.release()
 		}
+		return s.keepDecompressor()
+	case s.crowded:
+		s.release()
 	}
-	s.begun = true
+	return nil
 }
 
 func (s *split) done() int64 {
@@ -176,6 +215,7 @@ func (s *split) release() {
 		s.in.stream.(*pipe).stop()
 	}
 	s.in = nil
+	s.dischargeDecompressor()
 }
 
 func (s *split) Close() error {

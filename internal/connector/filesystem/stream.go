@@ -69,6 +69,9 @@ func (c *carry) extend(ctx context.Context, buf []byte, n int, patience time.Dur
 	return buf[:start+taken+read], err
 }
 
+// pending returns what was taken back and not yet read again.
+func (c *carry) pending() []byte { return c.held[c.next:] }
+
 // unread takes back the bytes that were read last.
 func (c *carry) unread(tail []byte) {
 	if c.next < len(c.held) {
