@@ -75,9 +75,9 @@ func TestEveryVariantSpellsItsEvents(t *testing.T) {
 func TestWorkloadIsPinned(t *testing.T) {
 	sum := crc32.NewIEEE()
 	for _, v := range allVariants() {
-		require.NoError(t, workload{variant: v, rows: 1000}.write([]io.Writer{sum}))
+		require.NoError(t, workload{variant: v, rows: 1000}.write(slices.Repeat([]io.Writer{sum}, 2)))
 	}
-	require.Equal(t, "1 01194daa", fmt.Sprintf("%d %08x", workloadVersion, sum.Sum32()), "new bytes need a new workloadVersion")
+	require.Equal(t, "1 de9b9135", fmt.Sprintf("%d %08x", workloadVersion, sum.Sum32()), "new bytes need a new workloadVersion")
 
 	var text bytes.Buffer
 	require.NoError(t, workload{variant: allVariants()[0], rows: 10_000}.write([]io.Writer{&text}))

@@ -13,7 +13,7 @@ const (
 )
 
 const (
-	// MaxPanesPerWindow bounds the merges that closing one window costs.
+	// MaxPanesPerWindow bounds the panes that one window keeps open.
 	MaxPanesPerWindow = 10_000
 	// MaxSpan bounds a window's size, slide and offset and a watermark's delay, so that no sum of
 	// them and a timestamp overflows.
