@@ -41,25 +41,15 @@ func CheckFiles(tasks []*Task, others []FileUse) (warnings []*diag.Error, err er
 	}
 	uses = append(uses, others...)
 
-	readers, writers := map[string]FileUse{}, map[string]FileUse{}
-	for _, use := range uses {
-		if use.Writes {
-			continue
-		}
-		if other, taken := readers[use.Path]; taken && use.Path == "-" {
-			return nil, diag.Errorf(use.Pos, "%s and %s would both read standard input", other.User, use.User).
-				WithHint("only one can; give the other a file")
-		}
-		readers[resolve(use.Path)] = use
+	if err := checkReaders(uses); err != nil {
+		return nil, err
 	}
+	writers := map[string]FileUse{}
 	for _, use := range uses {
 		if !use.Writes || isStream(use.Path) {
 			continue
 		}
 		file := resolve(use.Path)
-		if other, taken := readers[file]; taken {
-			return nil, diag.Errorf(use.Pos, "%s would overwrite %s, which %s reads", use.User, use.Path, other.User).WithHint(apartHint)
-		}
 		if other, taken := writers[file]; taken {
 			return nil, diag.Errorf(use.Pos, "%s and %s would both write %s", other.User, use.User, use.Path).
 				WithHint("give each its own path; for a local sink, put ${site} in it")
@@ -80,6 +70,36 @@ func CheckFiles(tasks []*Task, others []FileUse) (warnings []*diag.Error, err er
 		}
 	}
 	return warnings, nil
+}
+
+// checkReaders refuses two readers of standard input, and a writer of any file that is read.
+func checkReaders(uses []FileUse) error {
+	var stdin *FileUse
+	var doomed []FileUse // The writers whose files exist.
+	var infos []fs.FileInfo
+	for _, use := range uses {
+		if use.Writes && !isStream(use.Path) {
+			if info, err := os.Stat(use.Path); err == nil {
+				doomed, infos = append(doomed, use), append(infos, info)
+			}
+		} else if !use.Writes && use.Path == "-" {
+			if stdin != nil {
+				return diag.Errorf(use.Pos, "%s and %s would both read standard input", stdin.User, use.User).
+					WithHint("only one can; give the other a file")
+			}
+			stdin = &use
+		}
+	}
+	for _, use := range uses {
+		if use.Writes || len(doomed) == 0 {
+			continue
+		}
+		read, err := os.Stat(use.Path)
+		if i := slices.IndexFunc(infos, func(info fs.FileInfo) bool { return err == nil && os.SameFile(info, read) }); i >= 0 {
+			return diag.Errorf(doomed[i].Pos, "%s would overwrite %s, which %s reads", doomed[i].User, doomed[i].Path, use.User).WithHint(apartHint)
+		}
+	}
+	return nil
 }
 
 // checkWritable finds out, before any sink replaces its file, whether another could not begin.
@@ -132,7 +152,7 @@ func isStream(path string) bool {
 // resolve gives the names of one file the same spelling, as far as it can.
 func resolve(path string) string {
 	abs, err := filepath.Abs(path)
-	if path == "-" || err != nil {
+	if err != nil {
 		return path
 	}
 	if target, err := filepath.EvalSymlinks(abs); err == nil {
