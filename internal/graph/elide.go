@@ -10,12 +10,7 @@ import (
 // twin is what a node after a Window would be without it: each row once, with the same schema.
 type twin struct {
 	node *Node
-	void []bool // The columns that depend on the window, and so mean nothing here.
-}
-
-func (t *twin) readsVoid(e *expr.Expr) (found bool) {
-	eachColumn(e, func(column int) { found = found || t.void[column] })
-	return found
+	void columnSet // The columns that depend on the window, and so mean nothing here.
 }
 
 // elideWindows takes the Window from before each Aggregate that can do without, so that it works
@@ -56,14 +51,14 @@ func statelessTwin(n *Node, twins []*twin) *twin {
 		if in == nil {
 			return nil
 		}
-		if filter, ok := n.Op.(*Filter); ok && in.readsVoid(filter.Condition) {
+		if filter, ok := n.Op.(*Filter); ok && in.void.readBy(filter.Condition) {
 			return nil
 		}
 		t.node.Inputs = append(t.node.Inputs, in.node)
 		project, computes := n.Op.(*Project)
 		for i := range t.void {
 			if computes {
-				t.void[i] = in.readsVoid(project.Exprs[i])
+				t.void[i] = in.void.readBy(project.Exprs[i])
 			} else {
 				t.void[i] = t.void[i] || in.void[i]
 			}

@@ -5,15 +5,26 @@ import (
 	"github.com/headwater/headwater/internal/expr"
 )
 
-// Optimize rewrites g in place to give the same rows with less work. It starts from the sinks in
-// g.Nodes, and lists and numbers the nodes afresh. No pass moves an expression past a filter or
-// into a branch, so the same rows fail as before, except by expressions that nothing uses.
-func (g *Graph) Optimize() {
-	for _, pass := range []func([]*Node){elideWindows, prune, mergeProjections} {
-		g.collect()
-		pass(g.Nodes)
+// Optimize rewrites g in place to do less work. It starts from the sinks in g.Nodes, and lists and
+// numbers the nodes afresh. An expression that can fail ends up only in the queries that use it,
+// after the filters above it, and never in a branch of CASE that would hide its failure.
+// If that takes too many copies, it returns a *diag.Error and g is of no further use.
+func (g *Graph) Optimize() error {
+	g.collect()
+	g.apply(elideWindows, prune, splitScans)
+	if err := postponeFailures(g.Nodes); err != nil {
+		return err
 	}
 	g.collect()
+	g.apply(prune, mergeProjections)
+	return nil
+}
+
+func (g *Graph) apply(passes ...func([]*Node)) {
+	for _, pass := range passes {
+		pass(g.Nodes)
+		g.collect()
+	}
 }
 
 // collect lists and numbers the nodes that reach a sink, those that a pass has added included.

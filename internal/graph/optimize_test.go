@@ -44,7 +44,7 @@ func TestOptimizeStartsFromTheSinks(t *testing.T) {
     (n BIGINT)
 `
 	for range 2 {
-		g.Optimize()
+		require.NoError(t, g.Optimize())
 		require.Equal(t, want, g.String())
 	}
 }

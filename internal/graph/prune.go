@@ -12,6 +12,12 @@ type columnSet []bool
 
 func (s columnSet) add(column int) { s[column] = true }
 
+// readBy reports whether e reads any of the marked columns.
+func (s columnSet) readBy(e *expr.Expr) (found bool) {
+	eachColumn(e, func(column int) { found = found || s[column] })
+	return found
+}
+
 // pick returns the items at the marked indexes.
 func pick[T any](items []T, s columnSet) []T {
 	var out []T

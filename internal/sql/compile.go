@@ -15,7 +15,9 @@ func Compile(src *diag.Source) (*graph.Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	g.Optimize()
+	if err := g.Optimize(); err != nil {
+		return nil, err
+	}
 	warnOfLoops(g)
 	return g, nil
 }

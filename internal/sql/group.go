@@ -32,14 +32,40 @@ type grouping struct {
 	keys  exprSet                 // Their columns in schema.
 	calls map[string]int          // Their indexes in op.Calls.
 	refs  map[*expr.Expr]diag.Pos // Where each column was named.
+
+	windowed bool // Whether a window column is among the keys.
 }
 
-func (b *binder) groupedSelect(q *syntax.Select, r *relation, aliases *names) (*relation, error) {
-	g := &grouping{
+func (b *binder) newGrouping(r *relation) *grouping {
+	return &grouping{
 		binder: b, input: r, traits: r.traits(), op: &graph.Aggregate{}, schema: slices.Clone(graph.WindowColumns),
 		exprs: graph.Columns(r.node.Schema), computed: b.newExprSet(),
 		keys: b.newExprSet(), calls: map[string]int{}, refs: map[*expr.Expr]diag.Pos{},
 	}
+}
+
+// distinctSelect groups by every item.
+func (b *binder) distinctSelect(q *syntax.Select, r *relation, items []item) (*relation, error) {
+	g := b.newGrouping(r)
+	for _, it := range items {
+		g.addKey(it.value)
+	}
+	if !g.windowed {
+		instead := "add window_start and window_end to the select list"
+		if !slices.ContainsFunc(r.columns, func(c column) bool { return c.bound != noBound }) {
+			instead = "read " + r.tumbleExample() + ", and " + instead
+		}
+		return nil, unsupported(*q.Distinct, "SELECT DISTINCT without a window column", instead)
+	}
+	out, err := g.build(*q.Distinct, items)
+	if err != nil {
+		return nil, err
+	}
+	return b.selectItems(q.Pos, out, items)
+}
+
+func (b *binder) groupedSelect(q *syntax.Select, r *relation, aliases *names) (*relation, error) {
+	g := b.newGrouping(r)
 	if err := g.bindKeys(q, aliases); err != nil {
 		return nil, err
 	}
@@ -53,14 +79,9 @@ func (b *binder) groupedSelect(q *syntax.Select, r *relation, aliases *names) (*
 			return nil, err
 		}
 	}
-	out, err := g.build(q.GroupPos)
+	out, err := g.build(q.GroupPos, items)
 	if err != nil {
 		return nil, err
-	}
-	for i, it := range items {
-		if items[i].value, err = g.lift(it.value, it.pos); err != nil {
-			return nil, err
-		}
 	}
 	if having != nil {
 		if having, err = g.lift(having, q.Having.Position()); err != nil {
@@ -75,7 +96,6 @@ func (b *binder) groupedSelect(q *syntax.Select, r *relation, aliases *names) (*
 
 func (g *grouping) bindKeys(q *syntax.Select, aliases *names) error {
 	s := g.rowScope(g.input, "GROUP BY", aliases)
-	windowed := false
 	for _, key := range q.GroupBy {
 		key, err := g.unalias(key, q, aliases)
 		if err != nil {
@@ -85,18 +105,22 @@ func (g *grouping) bindKeys(q *syntax.Select, aliases *names) error {
 		if err != nil {
 			return err
 		}
-		if e.Op == expr.OpColumn && g.traits[e.Column].bound != noBound {
-			windowed = true
-		} else if _, repeated := g.keys.find(e); !repeated {
-			g.keys.put(e, len(g.schema))
-			g.op.Keys = append(g.op.Keys, g.column(e))
-			g.schema = append(g.schema, batch.Field{Name: nameFor(e), Type: e.Type})
-		}
+		g.addKey(e)
 	}
-	if !windowed {
+	if !g.windowed {
 		return needsWindow(q.GroupPos, "GROUP BY without a window", g.input)
 	}
 	return nil
+}
+
+func (g *grouping) addKey(e *expr.Expr) {
+	if e.Op == expr.OpColumn && g.traits[e.Column].bound != noBound {
+		g.windowed = true
+	} else if _, repeated := g.keys.find(e); !repeated {
+		g.keys.put(e, len(g.schema))
+		g.op.Keys = append(g.op.Keys, g.column(e))
+		g.schema = append(g.schema, batch.Field{Name: nameFor(e), Type: e.Type})
+	}
 }
 
 // unalias returns the selected expression that key is the alias of, or else key.
@@ -232,9 +256,9 @@ func callText(c *syntax.Call, args []*expr.Expr, filter *expr.Expr) string {
 	return c.Name + "(" + inside + ")"
 }
 
-// build adds the Aggregate and the Project before it. Each row of the result is in one window,
-// so another GROUP BY may follow without a window function.
-func (g *grouping) build(pos diag.Pos) (*relation, error) {
+// build adds the Aggregate and the Project before it, and lifts items. Each row of the result is in
+// one window, so another GROUP BY may follow without a window function.
+func (g *grouping) build(pos diag.Pos, items []item) (*relation, error) {
 	if err := checkWidth(pos, len(g.schema)); err != nil {
 		return nil, err
 	}
@@ -250,8 +274,15 @@ func (g *grouping) build(pos diag.Pos) (*relation, error) {
 	g.op.Windows, g.op.Time, g.op.End = w.windows, w.time, w.end
 	out := &relation{columns: windowColumns(0)}
 	out.window = &windowing{windows: w.windows, time: outputColumn(windowTime), end: outputColumn(windowEnd)}
-	out.node, err = g.add(pos, g.op, distinct(g.schema), input)
-	return out, err
+	if out.node, err = g.add(pos, g.op, distinct(g.schema), input); err != nil {
+		return nil, err
+	}
+	for i, it := range items {
+		if items[i].value, err = g.lift(it.value, it.pos); err != nil {
+			return nil, err
+		}
+	}
+	return out, nil
 }
 
 // outputColumn returns where an Aggregate puts a bound of the window.

@@ -109,6 +109,9 @@ func (b *binder) selectQuery(q *syntax.Select, tables *catalog) (*relation, erro
 		}
 	}
 	if q.GroupBy != nil {
+		if q.Distinct != nil {
+			return nil, unsupported(*q.Distinct, "SELECT DISTINCT with GROUP BY", "remove DISTINCT, or put the GROUP BY in a subquery")
+		}
 		return b.groupedSelect(q, r, aliases)
 	}
 	s := b.rowScope(r, "", aliases)
@@ -121,6 +124,9 @@ func (b *binder) selectQuery(q *syntax.Select, tables *catalog) (*relation, erro
 	}
 	if q.Having != nil {
 		return nil, diag.Errorf(q.Having.Position(), "HAVING needs a GROUP BY").WithHint("to filter rows, use WHERE")
+	}
+	if q.Distinct != nil {
+		return b.distinctSelect(q, r, items)
 	}
 	return b.selectItems(q.Pos, r, items)
 }

@@ -151,8 +151,13 @@ func (t *table) assign(s *syntax.Insert, targets []int, r *relation) ([]*expr.Ex
 		f := t.Columns[targets[i]]
 		e, err := expr.Assign(value, f.Type)
 		if err != nil {
+			// The value's name is the query's output, which its own select list cannot use.
+			instead := fmt.Sprintf("wrap this value in CAST(... AS %s)", f.Type)
+			if _, err := expr.Cast(value, f.Type); err != nil {
+				instead = fmt.Sprintf("change the column's type to %s", value.Type)
+			}
 			return nil, diag.Errorf(itemPos(s.Query, i), "column %q of %s is %s, but this value is %s", f.Name, t.owner(), f.Type, value.Type).
-				WithHint("columns match by position, not by name; reorder them, or %s", locate(err, diag.Pos{}).Hint)
+				WithHint("columns match by position, not by name; reorder them, or %s", instead)
 		}
 		if t.NotNull[targets[i]] && e.Op == expr.OpLiteral && e.Value.Null {
 			return nil, diag.Errorf(itemPos(s.Query, i), "column %q of %s is NOT NULL, but this value is NULL", f.Name, t.owner()).

@@ -95,6 +95,7 @@ type Query interface {
 // Select is one SELECT and its clauses. Those that are left out are nil.
 type Select struct {
 	Pos      diag.Pos
+	Distinct *diag.Pos // Where the keyword is, if it is there.
 	Items    []Item
 	From     From
 	Where    Expr

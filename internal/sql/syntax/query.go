@@ -71,10 +71,11 @@ func (p *parser) branch() Query {
 	}
 	q := &Select{Pos: p.pos()}
 	p.expect("SELECT")
-	if p.at("DISTINCT") {
-		p.unsupported(p.pos(), "SELECT DISTINCT", "GROUP BY the columns within a window of TUMBLE or HOP")
+	if pos := p.pos(); p.accept("DISTINCT") {
+		q.Distinct = &pos
+	} else {
+		p.acceptAll()
 	}
-	p.acceptAll()
 	p.list(func() { q.Items = append(q.Items, p.item()) })
 	if p.token().kind == endToken || p.at(";") || p.at(")") || p.at("UNION") {
 		p.unsupported(q.Pos, "SELECT without FROM", "select from a table; the 'datagen' connector makes rows from nothing")
@@ -93,7 +94,7 @@ func (p *parser) branch() Query {
 	if p.at("GROUP") {
 		q.GroupPos = p.pos()
 		p.expect("GROUP", "BY")
-		p.list(func() { q.GroupBy = append(q.GroupBy, p.groupKey()) })
+		p.list(func() { q.GroupBy = append(q.GroupBy, p.groupKeys()...) })
 	}
 	if p.accept("HAVING") {
 		q.Having = p.expr()
@@ -108,6 +109,22 @@ func (p *parser) acceptAll() {
 		return
 	}
 	p.accept("ALL")
+}
+
+// groupKeys parses one key, or several in parentheses.
+func (p *parser) groupKeys() (keys []Expr) {
+	if p.at("(") {
+		// Only a comma tells (a, b) from the start of (a) + b, so a copy of the parser looks for one.
+		scout := *p
+		scout.advance()
+		if scout.expr(); scout.at(",") {
+			p.parenthesised(func() {
+				p.list(func() { keys = append(keys, p.groupKey()) })
+			})
+			return keys
+		}
+	}
+	return []Expr{p.groupKey()}
 }
 
 func (p *parser) groupKey() Expr {

@@ -146,7 +146,15 @@ func (p *parser) createTable() Statement {
 	p.advance()
 	s := &CreateTable{IfNotExists: p.accept("IF", "NOT", "EXISTS")}
 	s.Name = p.tableName()
+	p.comment()
 	if p.at("WITH") {
+		// LIKE and AS need no columns, and come after the options.
+		scout := *p
+		scout.tableOptions(s)
+		if scout.at("LIKE") || scout.at("AS") {
+			*p = scout
+			p.refuseTableClause()
+		}
 		p.expected("a list of columns", "declare the columns before WITH, as in CREATE TABLE t (id BIGINT, name STRING)")
 	}
 	p.refuseTableClause()
@@ -155,6 +163,12 @@ func (p *parser) createTable() Statement {
 	})
 	p.comment()
 	p.refuseTableClause()
+	p.tableOptions(s)
+	p.refuseTableClause()
+	return s
+}
+
+func (p *parser) tableOptions(s *CreateTable) {
 	if p.accept("WITH") {
 		p.parenthesised(func() {
 			if !p.at(")") {
@@ -162,8 +176,6 @@ func (p *parser) createTable() Statement {
 			}
 		})
 	}
-	p.refuseTableClause()
-	return s
 }
 
 func (p *parser) refuseTableClause() {
@@ -183,6 +195,8 @@ func (p *parser) tableElement(s *CreateTable) {
 		p.name("a constraint's name")
 	}
 	switch {
+	case p.at("LIKE") && p.ahead[2].key == ")":
+		p.refuseTableClause()
 	case p.at("WATERMARK", "FOR"):
 		if s.Watermark != nil {
 			p.fail(p.pos(), "the table already has a WATERMARK", "keep one: a table has one event time")

@@ -17,7 +17,10 @@ type expr struct {
 	kind    kind
 	args    []expr
 	compute func(row) value // Nil for a column.
-	// mayFail says that computing it can reject a row. A column has it if making the column can.
+	// risky says that the engine may take it for one that can fail. A column has it if its maker does.
+	risky bool
+	// mayFail marks a column that rejects a row for all queries if any of them uses it, as a stored
+	// column or an aggregate does, and the columns that are made from one.
 	mayFail bool
 }
 
@@ -34,7 +37,40 @@ func (e expr) text() string { return e.sql }
 
 // named returns the column that holds e's value.
 func (e expr) named(name string) expr {
-	return expr{sql: name, kind: e.kind, mayFail: e.anywhere(func(part expr) bool { return part.mayFail })}
+	return expr{sql: name, kind: e.kind, risky: e.isRisky(), mayFail: e.anywhere(func(part expr) bool { return part.mayFail })}
+}
+
+// isRisky counts any text that is computed, as it may be too long.
+func (e expr) isRisky() bool {
+	return e.anywhere(func(part expr) bool { return part.risky || part.kind == text && len(part.args) > 0 })
+}
+
+func (e expr) readsSite() bool {
+	return e.anywhere(func(part expr) bool { return part.sql == site().sql })
+}
+
+// readsFailure reports whether e names a column that has failed, even in a branch that r skips.
+func (e expr) readsFailure(r row) bool {
+	if v, found := r.values[e.sql]; found {
+		return failed(v)
+	}
+	return slices.ContainsFunc(e.args, func(arg expr) bool { return arg.readsFailure(r) })
+}
+
+// outcome is eval for a whole expression.
+func (e expr) outcome(r row) value {
+	if e.readsFailure(r) {
+		return failure{}
+	}
+	return e.eval(r)
+}
+
+// conjuncts returns the conditions that AND joins.
+func (e expr) conjuncts() []expr {
+	if len(e.args) == 2 && e.sql == connective("AND", e.args[0], e.args[1]).sql {
+		return slices.Concat(e.args[0].conjuncts(), e.args[1].conjuncts())
+	}
+	return []expr{e}
 }
 
 func (e expr) anywhere(test func(expr) bool) bool {
@@ -42,7 +78,7 @@ func (e expr) anywhere(test func(expr) bool) bool {
 }
 
 func (e expr) failing() expr {
-	e.mayFail = true
+	e.risky = true
 	return e
 }
 
@@ -155,7 +191,7 @@ func fromEpochMillis(a expr) expr {
 }
 
 func shift(a expr, millis int64) expr {
-	return strict(timestamp, "(%s + "+interval(millis)+")", []expr{a}, func(v []value) value { return v[0].(instant) + instant(millis) })
+	return strict(timestamp, "(%s + "+interval(millis)+")", []expr{a}, func(v []value) value { return v[0].(instant) + instant(millis) }).failing()
 }
 
 func second(a expr) expr {

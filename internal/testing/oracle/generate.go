@@ -30,6 +30,7 @@ func Generate(seed uint64) *Case {
 	for range pick(g, 1, 1, 2, 3) {
 		g.addSink()
 	}
+	g.removeOpenRecords()
 	return g.Case
 }
 
@@ -84,7 +85,7 @@ func (g *generator) addTable() {
 	t.stored = slices.Concat(columns, []expr{clock, {sql: "unread", kind: bigint}})
 	for range pick(g, 0, 0, 1, 2) {
 		c := item{g.expr(columns, g.exactKind(), 2), g.name("c")}
-		if c.anywhere(func(e expr) bool { return e.sql == site().sql }) {
+		if c.readsSite() {
 			continue // It is open whether a table's column names the reader or the local view's site.
 		}
 		t.computed, columns = append(t.computed, c), append(columns, c.named(c.name))

@@ -2,9 +2,9 @@ package oracle
 
 import "slices"
 
-// The engine need not compute what no sink depends on, so a column that may fail rejects its row
-// only if it is used. The evaluator computes everything. They agree because every generated query
-// uses each such column of its input; the columns that cannot fail are often left unused.
+// The engine neither decodes nor aggregates what no sink depends on, and the evaluator does. They
+// agree because every generated query uses each column of its input that may fail in those ways.
+// The other columns are often left unused, those whose expressions fail among them.
 
 // stream is a relation and what a query over it may use.
 type stream struct {
@@ -70,6 +70,7 @@ func widest(a, b []expr) []expr {
 	columns := slices.Clone(a)
 	for i := range columns {
 		columns[i].kind, columns[i].mayFail = max(a[i].kind, b[i].kind), a[i].mayFail || b[i].mayFail
+		columns[i].risky = a[i].risky || b[i].risky
 	}
 	return columns
 }

@@ -33,10 +33,12 @@ func (g *grouping) rows(w *world, in scope) []row {
 	}
 	var ids []string
 	groups := map[string]group{}
-	for _, r := range w.filter(g.from.rows(w, in), g.where) {
-		values, ok := evalAll(operands, r)
-		if !ok {
-			w.reject(r)
+	for _, r := range filter(g.from.rows(w, in), g.where) {
+		values := make([]value, len(operands))
+		for i, operand := range operands {
+			values[i] = operand.outcome(r)
+		}
+		if !w.admit(r, values) {
 			continue
 		}
 		if r.paneEnd <= r.watermark {
@@ -71,7 +73,7 @@ func (g *grouping) rows(w *world, in scope) []row {
 			w.reject(r)
 		}
 	}
-	return w.project(w.filter(results, g.having), g.items)
+	return project(filter(results, g.having), g.items)
 }
 
 // call is a call of an aggregate function.
@@ -97,6 +99,7 @@ func (c call) column() expr {
 		inside = "DISTINCT " + inside
 	}
 	column := c.operand().named(c.name + "(" + inside + ")")
+	column.risky, column.mayFail = false, column.mayFail || column.risky
 	if len(c.filter) > 0 {
 		column.sql += " FILTER (WHERE " + c.filter[0].sql + ")"
 	}

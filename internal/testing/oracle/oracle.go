@@ -109,6 +109,7 @@ type Answer struct {
 	HubCopies int
 
 	outputs map[output][]row
+	open    set // The records that may be either dropped or rejected.
 }
 
 // Answer evaluates the pipeline over the sites of Topology.
@@ -123,7 +124,7 @@ func (c *Case) AnswerAlone() *Answer {
 
 // evaluate takes the site that names each file, which is "" for the hub to read it.
 func (c *Case) evaluate(sites []string, hub string, siteOf func(file) string) *Answer {
-	w := &world{hub: hub, read: set{}, late: set{}, rejected: set{}, rejectedResults: set{}}
+	w := &world{hub: hub, read: set{}, late: set{}, rejected: set{}, rejectedResults: set{}, open: set{}}
 	for _, f := range c.files {
 		if f.site = siteOf(f); f.site == "" {
 			f.site = hub
@@ -141,6 +142,9 @@ func (c *Case) evaluate(sites []string, hub string, siteOf func(file) string) *A
 			a.outputs[o] = slices.Clip(a.outputs[o]) // One that must stay empty is checked too.
 		}
 		for _, r := range query.rows(w, scope{sites: sites}) {
+			if !w.admit(r, slices.Collect(maps.Values(r.values))) {
+				continue
+			}
 			o := output{sink: i.sink}
 			if i.sink.local {
 				o.site = r.site
@@ -149,7 +153,7 @@ func (c *Case) evaluate(sites []string, hub string, siteOf func(file) string) *A
 			a.Written++
 		}
 	}
-	a.Read, a.HubCopies = len(w.read), w.hubCopies
+	a.Read, a.HubCopies, a.open = len(w.read), w.hubCopies, w.open
 	a.Late, a.Rejected = slices.Sorted(maps.Keys(w.late)), slices.Sorted(maps.Keys(w.rejected))
 	a.MinRejectedResults, a.MaxRejectedResults = len(w.rejectedResults), w.resultFailures
 	return a

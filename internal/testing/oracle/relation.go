@@ -30,6 +30,7 @@ type row struct {
 	result bool
 	// watermark is that of its split when it was read. It is late if that had reached paneEnd.
 	watermark, paneEnd instant
+	fate
 }
 
 // never is a watermark that makes nothing late.
@@ -56,29 +57,8 @@ type world struct {
 	hub   string
 	files []file
 
-	read, late, rejected, rejectedResults set
-	resultFailures, hubCopies             int
-}
-
-func (w *world) reject(r row) {
-	if !r.result {
-		w.rejected[r.id] = true
-		return
-	}
-	w.rejectedResults[r.id] = true
-	w.resultFailures++
-}
-
-// filter returns the rows for which all conditions are true. A clause that is left out has none.
-func (w *world) filter(rows []row, conditions []expr) (kept []row) {
-	for _, r := range rows {
-		if values, ok := evalAll(conditions, r); !ok {
-			w.reject(r)
-		} else if settle(false, values...) == true {
-			kept = append(kept, r)
-		}
-	}
-	return kept
+	read, late, rejected, rejectedResults, open set
+	resultFailures, hubCopies                   int
 }
 
 // item is an entry of a select list.
@@ -92,22 +72,6 @@ func (i item) text() string {
 		return i.sql
 	}
 	return i.sql + " AS " + i.name
-}
-
-func (w *world) project(rows []row, items []item) (kept []row) {
-	for _, r := range rows {
-		values := map[string]value{}
-		for _, i := range items {
-			values[i.name] = i.eval(r)
-		}
-		if slices.ContainsFunc(slices.Collect(maps.Values(values)), failed) {
-			w.reject(r)
-			continue
-		}
-		r.values = values
-		kept = append(kept, r)
-	}
-	return kept
 }
 
 func clause(keyword string, exprs []expr) string {
@@ -135,7 +99,7 @@ func (s *selection) sql() string {
 }
 
 func (s *selection) rows(w *world, in scope) []row {
-	return w.project(w.filter(s.from.rows(w, in), s.where), s.items)
+	return project(filter(s.from.rows(w, in), s.where), s.items)
 }
 
 // union is UNION ALL of queries whose columns have the same names.
@@ -217,6 +181,7 @@ func (v *view) rows(w *world, in scope) (rows []row) {
 	}
 	for i := range rows {
 		rows[i].site = in.site(rows[i].site)
+		rows[i].failedLocally = rows[i].failedTest || slices.ContainsFunc(slices.Collect(maps.Values(rows[i].values)), failed)
 	}
 	return rows
 }

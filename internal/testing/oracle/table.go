@@ -72,10 +72,9 @@ func (t *table) rows(w *world, in scope) (rows []row) {
 		if f.table != t || !slices.Contains(in.sites, f.site) {
 			continue
 		}
-		watermark, line := never, 1+strings.Count(f.headerLine(), "\n")
-		for _, rec := range f.records {
-			r := row{values: maps.Clone(rec.fields), site: f.site, id: fmt.Sprintf("%s:%d", f.name, line), watermark: watermark}
-			line += strings.Count(f.line(rec), "\n")
+		watermark, ids := never, f.ids()
+		for i, rec := range f.records {
+			r := row{values: maps.Clone(rec.fields), site: f.site, id: ids[i], watermark: watermark}
 			w.read[r.id] = true
 			if rec.bad || !t.complete(r) {
 				w.reject(r)
@@ -89,15 +88,23 @@ func (t *table) rows(w *world, in scope) (rows []row) {
 	return rows
 }
 
-// complete adds the computed columns to r, and reports whether it has them all and a valid time.
+// complete adds the computed columns to r, and reports whether it has a valid time.
 func (t *table) complete(r row) bool {
 	for _, c := range t.computed {
-		if r.values[c.name] = c.eval(r); failed(r.values[c.name]) {
-			return false
-		}
+		r.values[c.name] = c.eval(r)
 	}
 	ts, ok := r.values["ts"].(instant)
 	return ok && ts < future
+}
+
+// ids returns the "file:line" of each record.
+func (f file) ids() (ids []string) {
+	line := 1 + strings.Count(f.headerLine(), "\n")
+	for _, rec := range f.records {
+		ids = append(ids, fmt.Sprintf("%s:%d", f.name, line))
+		line += strings.Count(f.line(rec), "\n")
+	}
+	return ids
 }
 
 func (f file) text() string { return f.headerLine() + join(f.records, "", f.line) }
