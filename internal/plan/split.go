@@ -184,7 +184,7 @@ func (s *splitter) sink(n *graph.Node, sink *graph.Sink) {
 	for _, group := range groupBy(streams, destination) {
 		site := destination(group[0])
 		at := s.near(site)
-		if site == s.hub && (sink.Scope == graph.Global || slices.ContainsFunc(group, func(stream *Step) bool { return stream.at.core })) {
+		if site == s.hub && (sink.Scope == graph.Global || slices.ContainsFunc(group, func(stream *Step) bool { return stream.at != at })) {
 			at = s.core()
 		}
 		step := s.step(Whole, n, at, site, s.move(group, at))

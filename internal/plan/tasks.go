@@ -45,6 +45,8 @@ func (p *Plan) addTasks(s *splitter, component int) {
 			step.Task = task
 			if step.Kind == Receive {
 				p.connect(step)
+			} else if slices.ContainsFunc(step.Inputs, func(in *Step) bool { return in.Task != task }) {
+				panic(fmt.Sprintf("step %d reads another task's rows without a channel", step.ID))
 			}
 		}
 		switch at := stage(steps[0]); {
