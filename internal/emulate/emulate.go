@@ -13,6 +13,7 @@ import (
 
 	"github.com/headwater/headwater/internal/datadir"
 	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/frame"
 	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/runtime"
 	"github.com/headwater/headwater/internal/topology"
@@ -117,7 +118,8 @@ func (r *Run) rejectsPath(task *runtime.Task) string {
 // Execute runs the tasks until their sources end, one fails, or ctx ends. The last is a clean stop,
 // not an error: what was read is dealt with and committed, and open windows stay open.
 func (r *Run) Execute(ctx context.Context) error {
-	if slices.ContainsFunc(r.tasks, (*runtime.Task).Live) {
+	if len(r.plan.Channels) > 0 && slices.ContainsFunc(r.tasks, (*runtime.Task).Live) {
+		frame.Warm()
 		r.sites.awaitLinks(ctx)
 	}
 	r.started = time.Now()

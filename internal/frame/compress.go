@@ -42,6 +42,15 @@ var (
 	})
 )
 
+// Warm sets up the coders, which takes several milliseconds that the first frames would wait.
+func Warm() {
+	for range maxCoders { // They are used in turn.
+		if packed, how, err := pack(make([]byte, 8*minCompressBytes)); err == nil && how == compressed {
+			_, _ = decompress(nil, packed) // A real frame will report any failure.
+		}
+	}
+}
+
 // pack returns the smaller form of body.
 func pack(body []byte) ([]byte, packing, error) {
 	if len(body) < minCompressBytes {
