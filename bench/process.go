@@ -3,7 +3,9 @@ package main
 import (
 	"bytes"
 	"fmt"
+	"os"
 	"os/exec"
+	"runtime/debug"
 	"slices"
 	"time"
 )
@@ -19,11 +21,13 @@ const shownErrorBytes = 4 << 10
 
 // measure runs a process to its end, and returns its standard output.
 //
-// Linux starts a child's peak memory at its parent's. So this program stays small until it has
-// taken its last sample, and only then loads answers to compare them.
+// Linux starts a child's peak memory at its parent's. So this program first gives back what it
+// took to generate inputs, and loads answers to compare them only after its last sample.
 func measure(cmd *exec.Cmd) (sample, string, error) {
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	debug.FreeOSMemory()
+	_ = os.WriteFile("/proc/self/clear_refs", []byte("5"), 0) // Resets its own peak, where there is such a file.
 	start := time.Now()
 	if err := cmd.Run(); err != nil {
 		return sample{}, "", fmt.Errorf("%s: %w\n%s", cmd.Args[0], err, stderr.Bytes()[:min(stderr.Len(), shownErrorBytes)])

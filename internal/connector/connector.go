@@ -94,7 +94,7 @@ type Identifier interface {
 
 // Extent describes one Read.
 type Extent struct {
-	Position []byte    // Where the next Read starts. It begins with a format version.
+	Position []byte    // Where the next Read starts, after a format version. It belongs to the block.
 	Done     int64     // How much of Size has been read in all.
 	Arrived  time.Time // When the first of the records was there to be read.
 }

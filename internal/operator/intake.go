@@ -41,7 +41,7 @@ func (in *Intake) Prepare(rows *format.Rows, horizon progress.Time) progress.Tim
 	in.rows, in.sieve.failed = rows, in.sieve.failed[:0]
 	for i, index := range in.scan.Read {
 		if in.scan.Table.NotNull[index] {
-			in.failNulls(b.Columns[i], fmt.Sprintf("column %q is NOT NULL, but has no value", in.schema[i].Name))
+			in.failNulls(b.Columns[i], "column %q is NOT NULL, but has no value", in.schema[i].Name)
 		}
 	}
 	columns := in.view.Columns[:0]
@@ -56,7 +56,7 @@ func (in *Intake) Prepare(rows *format.Rows, horizon progress.Time) progress.Tim
 	latest := in.latest()
 	if in.scan.Time >= 0 {
 		times := in.view.Columns[in.scan.Time]
-		in.failNulls(times, fmt.Sprintf("no event time: column %q has no value", in.schema[in.scan.Time].Name))
+		in.failNulls(times, "no event time: column %q has no value", in.schema[in.scan.Time].Name)
 		if latest > horizon {
 			in.failFuture(times, horizon)
 		}
@@ -76,7 +76,11 @@ func (in *Intake) latest() progress.Time {
 	return slices.Max(in.out.Columns[in.scan.Time].Ints)
 }
 
-func (in *Intake) failNulls(c *batch.Column, reason string) {
+func (in *Intake) failNulls(c *batch.Column, format, name string) {
+	if !c.HasNulls() {
+		return
+	}
+	reason := fmt.Sprintf(format, name)
 	for row, null := range c.Nulls {
 		if null {
 			in.sieve.failed.Add(row, reason)
@@ -117,6 +121,9 @@ func (in *Intake) Deliver(split *progress.Split, discards Discards, next Operato
 }
 
 func (in *Intake) reject(discards Discards) error {
+	if len(in.sieve.failed)+len(in.rows.Bad) == 0 {
+		return nil
+	}
 	origin := &in.rows.Origin
 	undecoded := batch.Batch{Len: 1, Origin: origin, Records: []uint32{0}}
 	type reject struct {

@@ -163,6 +163,7 @@ type block struct {
 	data      []byte
 	split     string
 	firstLine int64
+	position  []byte
 	layout    format.Layout
 	rejected  string // If set, why data is one bad record.
 	rows      *format.Rows

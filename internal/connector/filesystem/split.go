@@ -127,7 +127,7 @@ func (s *split) interrupted(ctx context.Context) error {
 func (s *split) Read(ctx context.Context, into connector.Block) (connector.Extent, error) {
 	b := s.emptied(into)
 	if s.ended != nil {
-		return s.extent(time.Time{}), s.ended
+		return s.extent(b, time.Time{}), s.ended
 	}
 	if err := s.interrupted(ctx); err != nil {
 		return connector.Extent{}, err
@@ -153,7 +153,7 @@ func (s *split) Read(ctx context.Context, into connector.Block) (connector.Exten
 	if s.ended != nil {
 		s.release()
 	}
-	return s.extent(arrived), err
+	return s.extent(b, arrived), err
 }
 
 func (s *split) open(ctx context.Context) error {
@@ -203,9 +203,10 @@ func (s *split) done() int64 {
 	}
 }
 
-func (s *split) extent(arrived time.Time) connector.Extent {
+func (s *split) extent(b *block, arrived time.Time) connector.Extent {
 	s.at.done = s.done()
-	return connector.Extent{Position: encodeNumbers(s.at.numbers()...), Done: s.at.done, Arrived: arrived}
+	b.position = appendNumbers(b.position[:0], s.at.numbers()...)
+	return connector.Extent{Position: b.position, Done: s.at.done, Arrived: arrived}
 }
 
 func (s *split) release() {

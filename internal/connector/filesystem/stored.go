@@ -15,8 +15,10 @@ const storedVersion = 1
 
 var errDamagedState = errors.New("the checkpoint is damaged; start afresh with an empty data directory")
 
-func encodeNumbers(numbers ...*int64) []byte {
-	data := append(make([]byte, 0, 32), storedVersion)
+func encodeNumbers(numbers ...*int64) []byte { return appendNumbers(nil, numbers...) }
+
+func appendNumbers(data []byte, numbers ...*int64) []byte {
+	data = append(data, storedVersion)
 	for _, n := range numbers {
 		data = binary.AppendUvarint(data, uint64(*n))
 	}
