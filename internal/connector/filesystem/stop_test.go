@@ -8,8 +8,10 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/headwater/headwater/internal/connector"
 )
@@ -36,7 +38,17 @@ func pipeHolding(t *testing.T, format string, text []byte) (piped, []string) {
 	require.NoError(t, err)
 	lines, err := p.next(t.Context())
 	require.NoError(t, err)
+	require.Eventually(t, p.empty, time.Minute, time.Millisecond)
 	return p, lines
+}
+
+// empty reports whether the split has taken all that was written.
+func (p piped) empty() (empty bool) {
+	raw, err := p.stdin.SyscallConn()
+	return err == nil && raw.Control(func(fd uintptr) {
+		n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+		empty = err == nil && n == 0
+	}) == nil && empty
 }
 
 func stopped(t *testing.T) context.Context {
