@@ -2,7 +2,6 @@ package graph
 
 import (
 	"slices"
-	"strconv"
 
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/diag"
@@ -215,26 +214,4 @@ func (s *schedule) place(e *expr.Expr) *expr.Expr {
 		column := s.values[id].column
 		return expr.Column(column, s.node.Schema[column])
 	})
-}
-
-// nameSet has, for each name that is taken, the next suffix to try.
-type nameSet map[string]int
-
-func namesOf(schema batch.Schema) nameSet {
-	names := nameSet{}
-	for _, f := range schema {
-		names[f.Name] = 0
-	}
-	return names
-}
-
-// fresh takes name, with a number after it if need be.
-func (s nameSet) fresh(name string) string {
-	for free := name; ; s[name]++ {
-		if _, taken := s[free]; !taken {
-			s[free] = 0
-			return free
-		}
-		free = name + strconv.Itoa(s[name])
-	}
 }

@@ -274,7 +274,7 @@ func (g *grouping) build(pos diag.Pos, items []item) (*relation, error) {
 	g.op.Windows, g.op.Time, g.op.End = w.windows, w.time, w.end
 	out := &relation{columns: windowColumns(0)}
 	out.window = &windowing{windows: w.windows, time: outputColumn(windowTime), end: outputColumn(windowEnd)}
-	if out.node, err = g.add(pos, g.op, distinct(g.schema), input); err != nil {
+	if out.node, err = g.add(pos, g.op, graph.DistinctNames(g.schema), input); err != nil {
 		return nil, err
 	}
 	for i, it := range items {

@@ -1,7 +1,6 @@
 package sql
 
 import (
-	"strconv"
 	"strings"
 
 	"github.com/headwater/headwater/internal/batch"
@@ -59,23 +58,6 @@ func (n *names) column(name syntax.Name, owner string) (int, error) {
 			WithHint("%s", diag.Suggest(name.Text, "columns", n.list))
 	}
 	return i, err
-}
-
-// distinct adds 0, 1 and so on to each name that repeats an earlier one, as Flink does.
-// It changes schema and returns it.
-func distinct(schema batch.Schema) batch.Schema {
-	next := make(map[string]int, len(schema)) // For each name that is taken, the suffix to try.
-	for i, f := range schema {
-		for {
-			if _, taken := next[schema[i].Name]; !taken {
-				break
-			}
-			schema[i].Name = f.Name + strconv.Itoa(next[f.Name])
-			next[f.Name]++
-		}
-		next[schema[i].Name] = 0
-	}
-	return schema
 }
 
 // written returns a name as a query must write it.

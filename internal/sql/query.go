@@ -232,7 +232,7 @@ func (b *binder) union(q *syntax.Union, tables *catalog) (*relation, error) {
 			schema = append(schema, batch.Field{Name: e.Name, Type: e.Type})
 		}
 	}
-	schema = distinct(schema)
+	schema = graph.DistinctNames(schema)
 	inputs := make([]*graph.Node, len(branches))
 	for i, r := range branches {
 		pos, exprs := q.Branches[i].Position(), r.values()

@@ -142,7 +142,7 @@ func (b *binder) project(pos diag.Pos, input *graph.Node, exprs []*expr.Expr, li
 	for i, e := range exprs {
 		schema[i] = batch.Field{Name: list[i], Type: e.Type}
 	}
-	return b.add(pos, &graph.Project{Exprs: exprs}, distinct(schema), input)
+	return b.add(pos, &graph.Project{Exprs: exprs}, graph.DistinctNames(schema), input)
 }
 
 // carried returns the columns that must go with r's rows for a later GROUP BY.

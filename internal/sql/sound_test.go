@@ -21,7 +21,7 @@ func requireSound(t require.TestingT, g *graph.Graph) {
 	scanned := map[*graph.Table]bool{}
 	for id, n := range g.Nodes {
 		check(n.ID == id, n, "misnumbered")
-		check(slices.Equal(n.Schema, distinct(slices.Clone(n.Schema))), n, "names repeat")
+		check(slices.Equal(n.Schema, graph.DistinctNames(slices.Clone(n.Schema))), n, "names repeat")
 		var input batch.Schema
 		for _, in := range n.Inputs {
 			check(in.ID < id && g.Nodes[in.ID] == in, n, "an input is out of order")

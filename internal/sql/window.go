@@ -52,7 +52,7 @@ func (b *binder) window(w *syntax.Window, tables *catalog) (*relation, error) {
 	for i, name := range list {
 		fields[i].Name = name
 	}
-	list = distinct(fields)[len(graph.WindowColumns):].Names()
+	list = graph.DistinctNames(fields)[len(graph.WindowColumns):].Names()
 	input, err := b.project(w.Pos, r.node, r.values(), list)
 	if err != nil {
 		return nil, err
