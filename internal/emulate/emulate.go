@@ -46,9 +46,7 @@ type Run struct {
 	dir       *datadir.Dir
 	sites     *sites
 
-	started  time.Time
-	elapsed  time.Duration
-	finished bool
+	elapsed time.Duration
 }
 
 // Prepare checks all options and input, starts the sites and restores their tasks. It touches no
@@ -58,7 +56,6 @@ func Prepare(p *plan.Plan, options Options) (*Run, error) {
 	if err := r.prepare(); err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
-	r.finished = r.allFinished()
 	return r, nil
 }
 
@@ -122,7 +119,7 @@ func (r *Run) Execute(ctx context.Context) error {
 		frame.Warm()
 		r.sites.awaitLinks(ctx)
 	}
-	r.started = time.Now()
+	started := time.Now()
 	running, abort := context.WithCancelCause(context.WithoutCancel(ctx))
 	var background sync.WaitGroup
 	defer background.Wait()
@@ -152,7 +149,7 @@ func (r *Run) Execute(ctx context.Context) error {
 		})
 	}
 	tasks.Wait()
-	r.elapsed, r.finished = time.Since(r.started), r.allFinished()
+	r.elapsed = time.Since(started)
 	if err := context.Cause(running); !errors.Is(err, errOutOfPatience) {
 		return err
 	}

@@ -82,7 +82,7 @@ func (r *Run) Progress() (rows Rows, share float64) {
 
 // Report describes the run. Call it before or after Execute.
 func (r *Run) Report() Report {
-	report := Report{Finished: r.finished, Seconds: r.elapsed.Seconds(), Links: []LinkReport{}, Rejects: []string{}, Undelivered: []string{}}
+	report := Report{Finished: r.allFinished(), Seconds: r.elapsed.Seconds(), Links: []LinkReport{}, Rejects: []string{}, Undelivered: []string{}}
 	report.Rows, _ = r.Progress()
 	for _, task := range r.tasks {
 		report.Resumed = report.Resumed || task.Resumed()

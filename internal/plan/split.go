@@ -19,10 +19,11 @@ const maxSteps = 1_000_000
 // splitter turns one component of a graph into steps. Its one rule is that rows stay where they
 // are until an operator needs rows from several sites.
 type splitter struct {
-	plan      *Plan
-	nodes     []*graph.Node
-	instances instances
-	sources   map[*graph.Node][]*graph.Table // The tables that each node's rows come from.
+	plan       *Plan
+	nodes      []*graph.Node
+	instances  instances
+	everywhere domain
+	sources    map[*graph.Node][]*graph.Table // The tables that each node's rows come from.
 
 	hub    *topology.Site // Nil if nothing here needs one.
 	alone  bool           // Whether no other site has any of the sources.
@@ -68,6 +69,9 @@ func newSplitter(p *Plan, nodes []*graph.Node, found instances, keepHub string) 
 		plan: p, nodes: nodes, instances: found,
 		sources: map[*graph.Node][]*graph.Table{}, made: map[string]*Step{}, streams: map[visit][]*Step{},
 	}
+	for i := range p.Topology.Sites {
+		s.everywhere.sites = append(s.everywhere.sites, &p.Topology.Sites[i])
+	}
 	for _, n := range nodes {
 		if scan, ok := n.Op.(*graph.Scan); ok {
 			s.sources[n] = []*graph.Table{scan.Table}
@@ -94,7 +98,7 @@ func (s *splitter) chooseHub(keep string) error {
 			needed = needed || s.instances[op.Table] == nil
 		case *graph.Sink:
 			for _, in := range n.Inputs {
-				complete, incomplete := s.sort(s.everywhere().sites, in)
+				complete, incomplete := s.sort(s.everywhere.sites, in)
 				feeders, readers = append(feeders, incomplete...), slices.Concat(readers, complete, incomplete)
 				if op.Scope == graph.Global {
 					feeders = append(feeders, complete...)
@@ -108,7 +112,7 @@ func (s *splitter) chooseHub(keep string) error {
 		}
 		feeders = readers
 	}
-	choice, err := place.ClosestHub(s.plan.Topology, distinct(siteNames(feeders)))
+	choice, err := place.ClosestHub(s.plan.Topology, siteNames(feeders))
 	if err != nil {
 		return err
 	}
@@ -118,14 +122,6 @@ func (s *splitter) chooseHub(keep string) error {
 	}
 	s.alone = !slices.ContainsFunc(readers, func(site *topology.Site) bool { return site != s.hub })
 	return nil
-}
-
-func (s *splitter) everywhere() domain {
-	var d domain
-	for i := range s.plan.Topology.Sites {
-		d.sites = append(d.sites, &s.plan.Topology.Sites[i])
-	}
-	return d
 }
 
 // has reports whether a site reads a table. The hub reads those that no site names.
@@ -169,9 +165,9 @@ func (s *splitter) sink(n *graph.Node, sink *graph.Sink) {
 	var streams []*Step
 	for _, in := range n.Inputs {
 		if sink.Scope == graph.Global {
-			streams = append(streams, s.expand(in, s.everywhere())...)
+			streams = append(streams, s.expand(in, s.everywhere)...)
 		} else {
-			streams = append(streams, s.apart(in, s.everywhere(), n, "local sink "+sink.Table.Name)...)
+			streams = append(streams, s.apart(in, s.everywhere, n, "local sink "+sink.Table.Name)...)
 		}
 	}
 	destination := func(stream *Step) *topology.Site {

@@ -37,7 +37,7 @@ func TestWhichInputsWait(t *testing.T) {
 	} {
 		task := &Task{holders: []*holder{big, large, small}, aligning: true}
 		for _, entries := range c.inputs {
-			task.inputs = append(task.inputs, &receiver{all: entries})
+			task.inputs = append(task.inputs, &receiver{streams: entries})
 		}
 		task.survey()
 		var got []bool

@@ -109,7 +109,7 @@ func (t *Task) wire(checkpointed bool) {
 	}
 	for _, r := range t.receivers {
 		for i, receive := range r.channel.Streams {
-			entries[receive] = &r.streams[i]
+			entries[receive] = r.streams[i]
 		}
 	}
 

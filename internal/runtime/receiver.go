@@ -23,8 +23,7 @@ type receiver struct {
 	channel *plan.Channel
 	decoder *frame.Decoder
 	inbox   Inbox
-	streams []entry
-	all     []*entry
+	streams []*entry
 
 	// Where the last frame consumed was, and who sent it.
 	position, sequence, incarnation uint64
@@ -43,10 +42,10 @@ type fetched struct {
 func newReceiver(t *Task, c *plan.Channel) *receiver {
 	r := &receiver{
 		task: t, channel: c, decoder: frame.NewDecoder(t.frameStreams(c), t.plan.ChannelFingerprint(c)),
-		streams: make([]entry, len(c.Streams)), fetched: make(chan fetched, 1),
+		fetched: make(chan fetched, 1),
 	}
-	for i := range r.streams {
-		r.all = append(r.all, &r.streams[i])
+	for range c.Streams {
+		r.streams = append(r.streams, &entry{})
 	}
 	r.limit.Store(noLimit)
 	return r
@@ -67,18 +66,11 @@ func (r *receiver) start(ctx context.Context, running *sync.WaitGroup) {
 	})
 }
 
-func (r *receiver) entries() []*entry { return r.all }
+func (r *receiver) entries() []*entry { return r.streams }
 
 func (r *receiver) ready() bool { return len(r.fetched) > 0 }
 
-func (r *receiver) done() bool {
-	for _, e := range r.all {
-		if e.watermark != progress.End {
-			return r.sequence >= r.limit.Load()
-		}
-	}
-	return true
-}
+func (r *receiver) done() bool { return ended(r) || r.sequence >= r.limit.Load() }
 
 func (r *receiver) consume() error {
 	f := <-r.fetched
@@ -119,7 +111,7 @@ func (r *receiver) save(w *codec.Writer, _ bool) {
 	w.Uint(r.position)
 	w.Uint(r.sequence)
 	w.Uint(r.incarnation)
-	for _, e := range r.all {
+	for _, e := range r.streams {
 		w.Int(e.watermark)
 	}
 }
@@ -127,7 +119,7 @@ func (r *receiver) save(w *codec.Writer, _ bool) {
 func (r *receiver) load(saved [][]byte) error {
 	return readNewest(saved, func(in *codec.Reader) {
 		r.position, r.sequence, r.incarnation = in.Uint(), in.Uint(), in.Uint()
-		for _, e := range r.all {
+		for _, e := range r.streams {
 			e.watermark = in.Int()
 		}
 	})

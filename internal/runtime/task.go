@@ -59,6 +59,11 @@ type input interface {
 	entries() []*entry
 }
 
+// ended reports whether every stream of in has ended.
+func ended(in input) bool {
+	return !slices.ContainsFunc(in.entries(), func(e *entry) bool { return e.watermark != progress.End })
+}
+
 func (t *Task) notify() {
 	select {
 	case t.wake <- struct{}{}:
@@ -111,7 +116,7 @@ func (t *Task) Awaits(c *plan.Channel) bool {
 // Finished reports whether all of the task's input has ended. Call it while Run is not running.
 func (t *Task) Finished() bool {
 	for _, in := range t.inputs {
-		if slices.ContainsFunc(in.entries(), func(e *entry) bool { return e.watermark != progress.End }) {
+		if !ended(in) {
 			return false
 		}
 	}
@@ -232,18 +237,22 @@ func (t *Task) flush() error {
 }
 
 // drain empties the buffers of sinks and senders, which a checkpoint does not hold.
+// Sinks go first, as a sender may have to wait for its outbox.
 func (t *Task) drain() error {
+	if err := t.flush(); err != nil {
+		return err
+	}
 	for _, s := range t.senders {
 		if err := s.seal(); err != nil {
 			return err
 		}
 	}
-	return t.flush()
+	return nil
 }
 
 // finish sends and commits all that the task has made.
 func (t *Task) finish() error {
-	if err := errors.Join(t.flush(), t.drain()); err != nil || t.commits.log == nil {
+	if err := t.drain(); err != nil || t.commits.log == nil {
 		return err
 	}
 	if t.commits.behind {
