@@ -27,7 +27,7 @@ func NewHost(stdin io.Reader, stdout io.Writer, getenv option.Variables) *runtim
 		Getenv:     getenv,
 		Stdin:      stdin,
 		Stdout:     stdout,
-		Results: func(schema batch.Schema, zone *time.Location) connector.Sink {
+		Results: func(schema batch.Schema, zone *time.Location, _ bool) connector.Sink {
 			return printer.NewLines(stdout, jsonl.Format().NewOutput(schema, zone, option.NewReader(nil, diag.Pos{}, nil)))
 		},
 	}

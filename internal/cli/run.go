@@ -109,7 +109,7 @@ func (f *runFlags) options(c *console, path string) emulate.Options {
 	host := catalog.NewHost(os.Stdin, c.stdout(), os.LookupEnv)
 	host.Discarded = showDiscards(c)
 	if c.outIsTerminal && !f.asJSON {
-		host.Results = func(schema batch.Schema, zone *time.Location) connector.Sink {
+		host.Results = func(schema batch.Schema, zone *time.Location, _ bool) connector.Sink {
 			return printer.NewTable(host.Stdout, schema, zone)
 		}
 	}

@@ -32,6 +32,23 @@ type Table struct {
 	Stdout  io.Writer // Shared by all sinks. Each Write is kept whole.
 	// BlockBytes is about how much input makes one batch. Zero selects the connector's default.
 	BlockBytes int
+
+	// The rest concerns sinks.
+
+	// Corrections says that some rows take earlier ones back. A sink that cannot show that must
+	// report a mistake.
+	Corrections bool
+	// Unattended says that nobody is there to mend things. The sink then overwrites nothing that it
+	// did not write, and goes on, with a Notice, if its output is not as it left it.
+	Unattended bool
+	// Held says that another node may take the task over while this one still runs. A sink that
+	// can be a Holder must then be one.
+	Held bool
+	// Variant, if not empty, sets the output apart from that of another task with the same options.
+	// It is of a-z and 0-9.
+	Variant string
+	// Notice, if not nil, tells the operator in one sentence of something that was lost or moved.
+	Notice func(string)
 }
 
 // Source is one site's instance of a table.

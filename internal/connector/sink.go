@@ -20,3 +20,15 @@ type Sink interface {
 	// Close flushes, and releases what the sink holds.
 	Close() error
 }
+
+// Holder is a sink that shows only rows that a checkpoint holds. Its Checkpoint puts them in the
+// state, and its Open shows them if Commit had not. Showing them twice changes nothing, so a task
+// that has lost its place to another node can do no harm.
+type Holder interface {
+	// Holding returns the bytes written since the last Checkpoint. The task commits soon if there
+	// are any.
+	Holding() int
+	// Commit shows what the last Checkpoint held, once that is durable. Like Sync, it runs beside
+	// Write and returns before the next Checkpoint or Close.
+	Commit() error
+}

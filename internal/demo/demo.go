@@ -95,7 +95,7 @@ func prepare(placement plan.Placement, story *narrator, rejects string) (*trial,
 		return nil, err
 	}
 	host := catalog.NewHost(nil, io.Discard, os.LookupEnv)
-	host.Results = func(batch.Schema, *time.Location) connector.Sink { return rowSink(story.global) }
+	host.Results = func(batch.Schema, *time.Location, bool) connector.Sink { return rowSink(story.global) }
 	host.Connectors = slices.Insert(host.Connectors, 0, connector.Connector{
 		Name:    "print",
 		NewSink: func(connector.Table, batch.Schema) connector.Sink { return rowSink(story.alert) },

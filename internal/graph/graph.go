@@ -123,6 +123,8 @@ type LocalView struct{ Name string }
 type Sink struct {
 	Table *Table // Nil for a bare SELECT, which writes to standard output.
 	Scope Scope
+	// Corrections says that some rows may take earlier ones back.
+	Corrections bool
 }
 
 func (*Scan) op()      {}

@@ -52,7 +52,7 @@ func (t *Task) configureSink(step *plan.Step, op *graph.Sink) (*sink, error) {
 		s.delays = &t.latencies.Local
 	}
 	if op.Table == nil {
-		s.Sink = t.host.Results(step.Schema, t.plan.Graph.Settings.Zone)
+		s.Sink = t.host.Results(step.Schema, t.plan.Graph.Settings.Zone, op.Corrections)
 		return s, nil
 	}
 	c, table, err := t.findConnector(step, op.Table, 0)
@@ -63,6 +63,7 @@ func (t *Task) configureSink(step *plan.Step, op *graph.Sink) (*sink, error) {
 		return nil, diag.Errorf(table.Options.Pos("connector"), "table %q is written, but connector '%s' can only read", table.Name, c.Name).
 			WithHint("insert into a table with another connector")
 	}
+	table.Corrections = op.Corrections
 	s.Sink = c.NewSink(table, step.Schema)
 	return s, table.Options.Err()
 }

@@ -26,7 +26,7 @@ type Host struct {
 	Stdin  io.Reader
 	Stdout io.Writer // Safe for concurrent use, and each Write is kept whole.
 	// Results returns the sink of a bare SELECT.
-	Results func(batch.Schema, *time.Location) connector.Sink
+	Results func(schema batch.Schema, zone *time.Location, corrections bool) connector.Sink
 	// Discarded, if not nil, hears of each rejected or late row. Tasks call it concurrently.
 	Discarded func(rejects.Entry)
 	Tuning    Tuning

@@ -28,6 +28,7 @@ type Task struct {
 	scans     []*scan
 	receivers []*receiver
 	holders   []*holder
+	clocked   []clocked
 	parts     []part
 	sinks     []*sink
 	senders   []*sender
@@ -194,6 +195,15 @@ func (t *Task) tend(now time.Time, quiet bool) (time.Time, error) {
 			if err := s.advanceIdle(now); err != nil {
 				return due, err
 			}
+		}
+	}
+	for _, c := range t.clocked {
+		at, err := c.tick(now)
+		if err != nil {
+			return due, err
+		}
+		if !at.IsZero() {
+			soonest(at)
 		}
 	}
 	if quiet || now.Sub(t.flushed) >= flushEvery {

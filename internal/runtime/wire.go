@@ -1,0 +1,84 @@
+package runtime
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/headwater/headwater/internal/graph"
+	"github.com/headwater/headwater/internal/operator"
+	"github.com/headwater/headwater/internal/plan"
+	"github.com/headwater/headwater/internal/progress"
+)
+
+// wire makes the task's operators, from the sinks back, so that each knows where its output goes.
+func (t *Task) wire(checkpointed bool) {
+	ends := map[*plan.Step]operator.Operator{}
+	for _, s := range t.sinks {
+		ends[s.step] = s
+	}
+	for _, s := range t.senders {
+		for i, receive := range s.channel.Streams {
+			ends[receive.Inputs[0]] = &outStream{sender: s, index: i, timed: receive.Timed}
+		}
+	}
+	entries := map[*plan.Step]*entry{}
+	for _, s := range t.scans {
+		entries[s.step] = &s.entry
+	}
+	for _, r := range t.receivers {
+		for i, receive := range r.channel.Streams {
+			entries[receive] = r.streams[i]
+		}
+	}
+
+	readers := map[*plan.Step]operator.Fanout{}
+	holders := map[*plan.Step][]*holder{} // Those downstream of each step.
+	for _, step := range slices.Backward(t.Plan.Steps) {
+		var next operator.Operator = readers[step]
+		if len(readers[step]) == 1 {
+			next = readers[step][0]
+		}
+		if e := entries[step]; e != nil {
+			*e = entry{next: next, watermark: progress.Start, holders: holders[step], from: progress.Start, until: progress.End}
+			continue
+		}
+		op := ends[step]
+		if _, union := step.Node.Op.(*graph.Union); union && op == nil {
+			op = next
+		} else if op == nil {
+			op = t.newOperator(step, next, checkpointed)
+			if stateful, ok := op.(operator.Stateful); ok {
+				h := &holder{Stateful: stateful, step: step}
+				t.holders, holders[step] = append(t.holders, h), append(holders[step], h)
+			}
+		}
+		for i, input := range operator.Union(len(step.Inputs), op) {
+			in := step.Inputs[i]
+			readers[in] = slices.Insert(readers[in], 0, input)
+			for _, h := range holders[step] {
+				if !slices.Contains(holders[in], h) {
+					holders[in] = append(holders[in], h)
+				}
+			}
+		}
+	}
+}
+
+func (t *Task) newOperator(step *plan.Step, next operator.Operator, checkpointed bool) operator.Operator {
+	c := operator.Context{Node: step.Node, Env: t.env(step), Discards: &t.discards, Budget: &t.budget, Next: next}
+	switch op := step.Node.Op.(type) {
+	case *graph.Filter:
+		return operator.NewFilter(c, op)
+	case *graph.Project:
+		return operator.NewProject(c, op)
+	case *graph.Window:
+		return operator.NewWindow(c, op)
+	case *graph.Aggregate:
+		c.Next = t.stamped(step, next)
+		return operator.NewAggregate(c, op, operator.Role{
+			TakesPartials: step.Kind == plan.Merge, MakesPartials: step.Kind == plan.Partial, Checkpointed: checkpointed,
+		})
+	default:
+		panic(fmt.Sprintf("the plan has a step for a %T", op))
+	}
+}
