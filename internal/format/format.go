@@ -18,6 +18,25 @@ type Format struct {
 	Extension string // With its dot, for the files of a folder.
 	NewInput  func(Columns, *option.Reader) Input
 	NewOutput func(batch.Schema, *time.Location, *option.Reader) Encoder
+	// ShowsOps says that its encoder adds OpColumn to each row of a batch that has Deleted. All the
+	// batches of a sink that takes corrections have it.
+	ShowsOps bool
+}
+
+// OpColumn is the column that says whether a row is an insertion or a deletion.
+const OpColumn = "_op"
+
+// RequireOps reports a mistake unless the format can write corrections.
+func (f Format) RequireOps(options *option.Reader) {
+	if f.ShowsOps {
+		return
+	}
+	key := "format"
+	if !options.Has(key) {
+		key = "path"
+	}
+	options.Fail(key, "selects "+f.Name+", which cannot show the deletions with which 'global.max-wait' corrects this table's rows",
+		"write 'format' = 'json', which adds \""+OpColumn+"\" to each row, or remove the setting")
 }
 
 // Columns says what to decode.

@@ -65,6 +65,27 @@ func NewAggregate(c Context, op *graph.Aggregate, role Role) *Aggregate {
 // Size implements Stateful.
 func (a *Aggregate) Size() int { return a.panes.size + a.slider.size }
 
+// Watermark returns the time through which every window has been emitted.
+func (a *Aggregate) Watermark() progress.Time { return a.watermark }
+
+// EarliestEnd returns the end of the first open window that holds a row, if there is one. For an
+// aggregate that makes partials it is that of a pane.
+func (a *Aggregate) EarliestEnd() (progress.Time, bool) { return a.endAfter(a.watermark) }
+
+// endAfter returns the end of the first window after t that holds a row.
+func (a *Aggregate) endAfter(t progress.Time) (progress.Time, bool) {
+	open := a.panes.sorted()
+	rest := open[len(through(open, a.spent(t))):]
+	switch {
+	case len(rest) == 0:
+		return 0, false
+	case a.overlapping():
+		return a.op.Windows.NextEnd(max(t, rest[0].end-1)), true
+	default:
+		return rest[0].end, true
+	}
+}
+
 // Rows implements Operator.
 func (a *Aggregate) Rows(b *batch.Batch) error { return a.someRows(b, a.first(b.Len)) }
 

@@ -35,6 +35,9 @@ func newSink(table connector.Table, schema batch.Schema) connector.Sink {
 		if f.Name != name {
 			continue
 		}
+		if table.Corrections {
+			f.RequireOps(options)
+		}
 		encoder := f.NewOutput(schema, table.Zone, options)
 		if identifier != "" {
 			encoder = &labelled{Encoder: encoder, label: identifier + "> "}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/connector"
+	"github.com/headwater/headwater/internal/format"
 	"github.com/headwater/headwater/internal/scalar"
 )
 
@@ -27,7 +28,8 @@ const (
 )
 
 // NewTable returns a sink that writes an aligned table for a terminal. The header appears with the
-// first rows, which set the widths; a column grows if a later row needs it to.
+// first rows, which set the widths; a column grows if a later row needs it to. If they say
+// which are deletions, a last column shows that.
 func NewTable(w io.Writer, schema batch.Schema, zone *time.Location) connector.Sink {
 	if zone == nil {
 		zone = time.UTC
@@ -104,7 +106,10 @@ func (t *table) AppendRows(dst []byte, b *batch.Batch) []byte {
 	if b.Len == 0 {
 		return dst
 	}
-	for i := range t.columns {
+	if len(b.Deleted) > 0 && !t.headed {
+		t.columns = append(t.columns, column{name: format.OpColumn, kind: batch.String, width: len("insert")})
+	}
+	for i := range b.Columns {
 		c := &t.columns[i]
 		for row := range b.Len {
 			c.width = max(c.width, min(width(t.text(c, b.Columns[i].Value(row))), maxColumnWidth))
@@ -112,7 +117,16 @@ func (t *table) AppendRows(dst []byte, b *batch.Batch) []byte {
 	}
 	dst = t.AppendHeader(dst)
 	for row := range b.Len {
-		dst = t.appendLine(dst, func(i int) []byte { return t.text(&t.columns[i], b.Columns[i].Value(row)) })
+		dst = t.appendLine(dst, func(i int) []byte {
+			switch {
+			case i < len(b.Columns):
+				return t.text(&t.columns[i], b.Columns[i].Value(row))
+			case b.Deleted[row]:
+				return []byte("delete")
+			default:
+				return []byte("insert")
+			}
+		})
 	}
 	return dst
 }

@@ -41,9 +41,9 @@ func (e *encoder) AppendRows(dst []byte, b *batch.Batch) []byte {
 				dst = append(dst, ',')
 			}
 			if b.Deleted[row] {
-				dst = append(dst, `"_op":"delete"`...)
+				dst = append(dst, `"`+format.OpColumn+`":"delete"`...)
 			} else {
-				dst = append(dst, `"_op":"insert"`...)
+				dst = append(dst, `"`+format.OpColumn+`":"insert"`...)
 			}
 		}
 		dst = append(dst, '}', '\n')

@@ -15,7 +15,7 @@ const MaxDepth = 128
 
 // Format returns the format named "json".
 func Format() format.Format {
-	return format.Format{Name: "json", Extension: ".jsonl", NewInput: newInput, NewOutput: newEncoder}
+	return format.Format{Name: "json", Extension: ".jsonl", NewInput: newInput, NewOutput: newEncoder, ShowsOps: true}
 }
 
 // input is also the layout of each of its streams, as they have no header.
