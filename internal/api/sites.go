@@ -59,6 +59,8 @@ type Source struct {
 	Table string `json:"table"`
 	// Shared says that the site's nodes see the same splits. Otherwise each node has its own.
 	Shared bool `json:"shared,omitempty"`
+	// Options names those that the node sets. Their values stay there.
+	Options []string `json:"options,omitempty"`
 }
 
 // Renewal asks for a new certificate for a key that is enrolled.
