@@ -107,10 +107,11 @@ func (e *Error) Detail() string {
 	return out.String()
 }
 
-// Printable replaces control characters and invalid UTF-8, so that text cannot steer a terminal.
+// Printable replaces control characters, those that reorder text or break its lines, and invalid
+// UTF-8, so that text cannot steer a terminal.
 func Printable(text string) string {
 	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
+		if unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
 			return utf8.RuneError
 		}
 		return r

@@ -1,7 +1,6 @@
 package topology
 
 import (
-	"slices"
 	"strings"
 	"time"
 
@@ -19,12 +18,10 @@ const (
 
 // Parse reads a topology file. Every error is a *diag.Error.
 func Parse(src *diag.Source) (*Topology, error) {
-	root, err := decode(src)
+	root, err := decode(src, "the topology file", sitesHint)
 	if err != nil {
 		return nil, err
 	}
-	// Keys that start with x- give anchors a place to stand.
-	root.entries = slices.DeleteFunc(slices.Clone(root.entries), func(e entry) bool { return strings.HasPrefix(e.key.text, "x-") })
 	fields, err := record{"the topology", sitesHint, []string{"sites"}, []string{"links", "defaults", "events"}}.read(root)
 	if err != nil {
 		return nil, err
@@ -97,8 +94,9 @@ func readSite(n *node) (site Site, err error) {
 	if err != nil {
 		return site, err
 	}
-	if site.Tier = Tier(tier); site.Tier != Hub && site.Tier != Spoke {
-		return site, diag.Errorf(fields["tier"].pos, "unknown tier %q", tier).WithHint("%s", diag.Suggest(tier, "tiers", []string{string(Hub), string(Spoke)}))
+	site.Tier = Tier(tier)
+	if mistake := CheckTier(site.Tier, fields["tier"].pos); mistake != nil {
+		return site, mistake
 	}
 	if region := fields["region"]; region != nil {
 		if site.Region, err = readName(region, "the region name"); err != nil {

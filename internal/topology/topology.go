@@ -88,6 +88,14 @@ func (t *Topology) Link(from, to string) Link {
 	return t.defaultLink(a != nil && b != nil && a.Region == b.Region)
 }
 
+// SetLink sets both directions of the link between two sites.
+func (t *Topology) SetLink(a, b string, l Link) {
+	if t.links == nil {
+		t.links = map[pair]Link{}
+	}
+	t.links[pairOf(a, b)] = l
+}
+
 func (t *Topology) defaultLink(inRegion bool) Link {
 	switch {
 	case inRegion && t.inRegion != nil:

@@ -30,25 +30,43 @@ func readValue[T any](n *node, key, hint string, parse func(string) (T, bool)) (
 	return value, err
 }
 
-// readName returns the name of a site or region. Such names become parts of paths.
+const nameHint = "use letters, digits, '-', '_' and '.', and do not start with '.'"
+
+// readName returns the name of a site or region.
 func readName(n *node, what string) (string, error) {
-	const hint = "use letters, digits, '-', '_' and '.', and do not start with '.'"
-	name, err := n.asText(what, hint)
-	switch {
-	case err != nil:
+	name, err := n.asText(what, nameHint)
+	if err != nil {
 		return "", err
+	}
+	if mistake := CheckName(name, what, n.pos); mistake != nil {
+		return "", mistake
+	}
+	return name, nil
+}
+
+// CheckName refuses a name that is not safe as part of a path. what is its role, as in "the site name".
+func CheckName(name, what string, pos diag.Pos) *diag.Error {
+	switch {
 	case name == "":
-		return "", diag.Errorf(n.pos, "%s is empty", what).WithHint(hint)
+		return diag.Errorf(pos, "%s is empty", what).WithHint(nameHint)
 	case len(name) > maxNameBytes:
-		return "", diag.Errorf(n.pos, "%s is longer than the limit of %d bytes", what, maxNameBytes).WithHint("shorten it")
+		return diag.Errorf(pos, "%s is longer than the limit of %d bytes", what, maxNameBytes).WithHint("shorten it")
 	}
 	for i, r := range name {
 		// Many scripts write their vowels as marks on a letter.
 		if !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-' && r != '_' && (i == 0 || r != '.' && !unicode.IsMark(r)) {
-			return "", diag.Errorf(n.pos, "%s %q cannot have %q there", what, name, r).WithHint(hint)
+			return diag.Errorf(pos, "%s %q cannot have %q there", what, name, r).WithHint(nameHint)
 		}
 	}
-	return name, nil
+	return nil
+}
+
+// CheckTier refuses what is neither Hub nor Spoke.
+func CheckTier(tier Tier, pos diag.Pos) *diag.Error {
+	if tier == Hub || tier == Spoke {
+		return nil
+	}
+	return diag.Errorf(pos, "unknown tier %q", tier).WithHint("%s", diag.Suggest(string(tier), "tiers", []string{string(Hub), string(Spoke)}))
 }
 
 func durationWithin(least, greatest time.Duration) func(string) (time.Duration, bool) {

@@ -2,6 +2,7 @@ package topology
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -19,16 +20,17 @@ const (
 	yamlHint      = "check the indentation and brackets, and quote any value that holds one of : # , { } [ ] * &"
 )
 
-// decode returns the one YAML document in src, with its aliases and merge keys resolved.
-func decode(src *diag.Source) (root *node, err error) {
-	d := decoder{cursor: newCursor(src), anchors: map[string]*node{}}
+// decode returns the one YAML document in src, with its aliases and merge keys resolved. what names
+// the file in messages, and emptyHint says what it should hold.
+func decode(src *diag.Source, what, emptyHint string) (root *node, err error) {
+	d := decoder{cursor: newCursor(src), what: what, anchors: map[string]*node{}}
 	if len(src.Text) > maxFileBytes {
-		return nil, diag.Errorf(d.at(nil), "the topology file is larger than the limit of %d MiB", maxFileBytes>>20).
+		return nil, diag.Errorf(d.at(nil), "%s is larger than the limit of %d MiB", what, maxFileBytes>>20).
 			WithHint("put what sites or links have in common in defaults or anchors")
 	}
 	for offset, r := range src.Text {
 		if r == 0 || r == utf8.RuneError && !strings.HasPrefix(src.Text[offset:], "\uFFFD") {
-			return nil, diag.Errorf(diag.Pos{Source: src, Offset: offset}, "the topology file is not UTF-8 text").
+			return nil, diag.Errorf(diag.Pos{Source: src, Offset: offset}, "%s is not UTF-8 text", what).
 				WithHint("save it as UTF-8")
 		}
 	}
@@ -41,27 +43,30 @@ func decode(src *diag.Source) (root *node, err error) {
 			continue
 		}
 		if root != nil {
-			return nil, diag.Errorf(d.at(doc.Start), "the topology file holds a second document").WithHint("remove the --- and join the two")
+			return nil, diag.Errorf(d.at(doc.Start), "%s holds a second document", what).WithHint("remove the --- and join the two")
 		}
 		if root, err = d.convert(doc.Body); err != nil {
 			return nil, err
 		}
 	}
 	if root == nil || root.isNull() {
-		return nil, diag.Errorf(diag.Pos{Source: src}, "the topology file is empty").WithHint("%s", sitesHint)
+		return nil, diag.Errorf(diag.Pos{Source: src}, "%s is empty", what).WithHint("%s", emptyHint)
 	}
+	// Keys that start with x- give anchors a place to stand.
+	root.entries = slices.DeleteFunc(slices.Clone(root.entries), func(e entry) bool { return strings.HasPrefix(e.key.text, "x-") })
 	return root, nil
 }
 
 type decoder struct {
 	*cursor
+	what    string
 	anchors map[string]*node
 }
 
 func (d *decoder) parse(text string) (file *ast.File, err error) {
 	defer func() {
 		if recover() != nil { // The library indexes past its tokens on some malformed input.
-			err = diag.Errorf(diag.Pos{Source: d.src}, "the topology file is not valid YAML").WithHint(yamlHint)
+			err = diag.Errorf(diag.Pos{Source: d.src}, "%s is not valid YAML", d.what).WithHint(yamlHint)
 		}
 	}()
 	tokens := lexer.Tokenize(strings.ReplaceAll(text, "\r\n", "\n"))

@@ -1,0 +1,80 @@
+// Package nodeconfig reads a node's settings from flags, the environment and a YAML file.
+package nodeconfig
+
+import (
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/gate"
+	"github.com/headwater/headwater/internal/topology"
+)
+
+// Config is all that a node is told.
+type Config struct {
+	Site    string // "" means the token's, or "hub" for a first hub.
+	Node    string
+	Region  string        // "" means the site's name.
+	Tier    topology.Tier // "" means the token's, or hub without a token.
+	Sources []Source
+
+	DataDir string // Absolute.
+	WorkDir string // Absolute. A pipeline's relative paths start here.
+
+	Listen    string   // A hub's port.
+	Advertise []string // Where others reach Listen.
+	// PeerListen and PeerAdvertise are for the site's other nodes. Both are set, or neither.
+	PeerListen, PeerAdvertise string
+
+	Join         string   // A join token. An enrolled node needs none.
+	Hub          []string // Overrides the home hub's addresses.
+	Proxy        *url.URL
+	ProxyFromEnv bool // Proxy is from HTTPS_PROXY, so NO_PROXY applies. Dialer sees to that.
+	WebSocket    bool
+
+	DiskReserve     int64 // In bytes.
+	OutboxBytes     int64
+	CertificateLife time.Duration // Of those that the home hub signs.
+	LogJSON         bool
+}
+
+// Source is a node's instance of a table.
+type Source struct {
+	topology.Instance
+	Shared bool // The site's nodes see the same splits.
+}
+
+// Default returns the settings that hold where none is given, but for those that Load derives:
+// DataDir is relative, and WorkDir and Advertise are unset.
+func Default() Config {
+	return Config{
+		Node: "node1", DataDir: "headwater-data", Listen: "127.0.0.1:7420",
+		DiskReserve: 256 << 20, OutboxBytes: 1 << 30, CertificateLife: 90 * 24 * time.Hour,
+	}
+}
+
+// Dialer returns the way to the hub at addresses. A proxy from the environment is left out if each
+// of them is loopback or in the process's NO_PROXY.
+func (c Config) Dialer(addresses []string) gate.Dialer {
+	d := gate.Dialer{WebSocket: c.WebSocket}
+	if !c.ProxyFromEnv {
+		d.Proxy = c.Proxy
+		return d
+	}
+	for _, address := range addresses {
+		proxy, err := http.ProxyFromEnvironment(&http.Request{URL: &url.URL{Scheme: "https", Host: address}})
+		if proxy != nil || err != nil {
+			d.Proxy = c.Proxy
+		}
+	}
+	return d
+}
+
+// ValidName refuses, with a *diag.Error, a name that no site, node or region may have.
+func ValidName(name string) error {
+	if mistake := topology.CheckName(name, "the name", diag.Pos{}); mistake != nil {
+		return mistake
+	}
+	return nil
+}

@@ -1,0 +1,86 @@
+package nodeconfig
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/topology"
+)
+
+const (
+	minOutboxBytes     = 1 << 20 // A frame leaves at this size.
+	minCertificateLife = 10 * time.Second
+	maxCertificateLife = 10 * 365 * 24 * time.Hour
+)
+
+// shape says how many values a setting takes.
+type shape int
+
+const (
+	single shape = iota
+	toggle       // A single value, which a bare flag sets to true.
+	list         // By repeating the flag, or with commas.
+)
+
+// setting is one flag, with its environment variable and its key in the file.
+type setting struct {
+	flag     string
+	key, env string // Where they differ from flag.
+	shape    shape
+	secret   bool // Messages do not show its value.
+	usage    string
+	set      func(*Config, value) *diag.Error // For a list, it is called with each item.
+}
+
+func (s *setting) fileKey() string { return cmp.Or(s.key, s.flag) }
+
+func (s *setting) variable() string {
+	return "HEADWATER_" + strings.ToUpper(strings.ReplaceAll(cmp.Or(s.env, s.flag), "-", "_"))
+}
+
+// settings are applied in this order, after the sources.
+var settings = []*setting{
+	{flag: "site", key: "name", usage: "the site's `name` (default: the token's, or hub)",
+		set: func(c *Config, v value) *diag.Error { return v.name(&c.Site, "the site name") }},
+	{flag: "node", usage: "this node's `name` within its site (default node1)",
+		set: func(c *Config, v value) *diag.Error { return v.name(&c.Node, "the node name") }},
+	{flag: "tier", usage: "the site's `tier`, hub or spoke (default: the token's, or hub)",
+		set: func(c *Config, v value) *diag.Error {
+			c.Tier = topology.Tier(v.text)
+			return v.place(topology.CheckTier(c.Tier, diag.Pos{}))
+		}},
+	{flag: "region", usage: "the `name` of the site's region (default: the site's)",
+		set: func(c *Config, v value) *diag.Error { return v.name(&c.Region, "the region name") }},
+	{flag: "shared-sources", shape: list, usage: "the `tables` of which all the site's nodes see the same splits",
+		set: share},
+	{flag: "data-dir", usage: "the node's `folder` (default ./headwater-data)",
+		set: func(c *Config, v value) *diag.Error { return v.path(&c.DataDir) }},
+	{flag: "listen", usage: "a hub's `host:port` (default 127.0.0.1:7420)",
+		set: func(c *Config, v value) *diag.Error { return v.address(&c.Listen, true) }},
+	{flag: "advertise", shape: list, usage: "each `host:port` at which others reach this hub (default: --listen)",
+		set: func(c *Config, v value) *diag.Error { return v.addAddress(&c.Advertise) }},
+	{flag: "peer-listen", usage: "the `host:port` for the site's other nodes (default: none)",
+		set: func(c *Config, v value) *diag.Error { return v.address(&c.PeerListen, true) }},
+	{flag: "peer-advertise", usage: "the `host:port` at which they reach it (default: --peer-listen)",
+		set: func(c *Config, v value) *diag.Error { return v.address(&c.PeerAdvertise, false) }},
+	{flag: "join", secret: true, usage: "enrol with this join `token`",
+		set: func(c *Config, v value) *diag.Error { return v.token(&c.Join) }},
+	{flag: "join-file", usage: "enrol with the join token in this `file`",
+		set: func(c *Config, v value) *diag.Error { return v.tokenFile(&c.Join) }},
+	{flag: "hub", shape: list, usage: "reach the hub at this `host:port`, in place of the token's addresses",
+		set: func(c *Config, v value) *diag.Error { return v.addAddress(&c.Hub) }},
+	{flag: "proxy", secret: true, usage: "reach the hub through this HTTP proxy's `URL`, or none (default: HTTPS_PROXY)",
+		set: func(c *Config, v value) *diag.Error { return v.proxy(&c.Proxy) }},
+	{flag: "websocket", shape: toggle, usage: "reach the hub inside a WebSocket, as it does through a proxy",
+		set: func(c *Config, v value) *diag.Error { return v.toggle(&c.WebSocket) }},
+	{flag: "disk-reserve", usage: "stop intake when the disk's free space is below this `size` (default 256 MiB)",
+		set: func(c *Config, v value) *diag.Error { return v.size(&c.DiskReserve, 0) }},
+	{flag: "outbox-limit", usage: "the `size` of each outbox, which fills while the hub is away (default 1 GiB)",
+		set: func(c *Config, v value) *diag.Error { return v.size(&c.OutboxBytes, minOutboxBytes) }},
+	{flag: "certificate-life", usage: "the `time` for which the first hub signs certificates (default 90 days)",
+		set: func(c *Config, v value) *diag.Error { return v.certificateLife(&c.CertificateLife) }},
+	{flag: "json", key: "log-json", env: "log-json", shape: toggle, usage: "write the log as JSON Lines",
+		set: func(c *Config, v value) *diag.Error { return v.toggle(&c.LogJSON) }},
+}
