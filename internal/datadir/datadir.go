@@ -1,4 +1,4 @@
-// Package datadir claims the folder in which a run keeps its checkpoints, outboxes and inboxes.
+// Package datadir claims the folder in which a run or a node keeps its checkpoints, outboxes and inboxes.
 package datadir
 
 import (
@@ -12,6 +12,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/disk"
 )
 
 // Version is that of the folder's layout.
@@ -46,6 +47,17 @@ func Hubs(path string) []string {
 
 // Open claims path for the plan with the given fingerprint and hubs, and makes the folder if need be.
 func Open(path string, fingerprint uint64, hubs []string) (*Dir, error) {
+	d, err := lock(path, "run")
+	if err != nil {
+		return nil, err
+	}
+	if err := d.check(manifest{Version, fmt.Sprintf("%016x", fingerprint), hubs}); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
+}
+
+func lock(path, user string) (*Dir, error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return nil, unusable(err)
 	}
@@ -56,23 +68,26 @@ func Open(path string, fingerprint uint64, hubs []string) (*Dir, error) {
 	}
 	if !locked {
 		return nil, diag.Errorf(diag.Pos{}, "another headwater is using the data directory %s", path).
-			WithHint("stop it first, or give this run a directory of its own")
-	}
-	if err := d.check(manifest{Version, fmt.Sprintf("%016x", fingerprint), hubs}); err != nil {
-		return nil, errors.Join(err, d.Close())
+			WithHint("stop it first, or give this %s a directory of its own", user)
 	}
 	return d, nil
 }
 
 func unusable(err error) error {
+	if err == nil {
+		return nil
+	}
 	return diag.Errorf(diag.Pos{}, "cannot use the data directory: %v", err).WithHint("give --data-dir a folder that you can write")
 }
 
 func (d *Dir) check(want manifest) error {
+	if exists(filepath.Join(d.path, markerName)) {
+		return diag.Errorf(diag.Pos{}, "the data directory %s belongs to a node", d.path).WithHint("give this run a directory of its own")
+	}
 	path := filepath.Join(d.path, manifestName)
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return d.create(path, want)
+		return unusable(create(path, want))
 	}
 	if err != nil {
 		return unusable(err)
@@ -81,9 +96,8 @@ func (d *Dir) check(want manifest) error {
 	if err := json.Unmarshal(data, &have); err != nil || have.Version == 0 {
 		return diag.Errorf(diag.Pos{}, "%s is damaged", path).WithHint("restore it, or start again with an empty data directory")
 	}
-	if have.Version != Version {
-		return diag.Errorf(diag.Pos{}, "the data directory %s has format version %d, and this build reads version %d", d.path, have.Version, Version).
-			WithHint("use a newer headwater")
+	if err := d.checkVersion(have.Version, Version); err != nil {
+		return err
 	}
 	if have.Fingerprint != want.Fingerprint {
 		return diag.Errorf(diag.Pos{}, "the data directory %s belongs to a run with other queries, sites or placement", d.path).
@@ -92,24 +106,21 @@ func (d *Dir) check(want manifest) error {
 	return nil
 }
 
-// create writes the manifest whole or not at all.
-func (d *Dir) create(path string, m manifest) error {
-	data, err := json.Marshal(m)
+func (d *Dir) checkVersion(have, want int) error {
+	if have == want {
+		return nil
+	}
+	return diag.Errorf(diag.Pos{}, "the data directory %s has format version %d, and this build reads version %d", d.path, have, want).
+		WithHint("use a newer headwater")
+}
+
+// create writes a JSON file whole or not at all.
+func create(path string, content any) error {
+	data, err := json.Marshal(content)
 	if err != nil {
 		return err
 	}
-	file, err := os.Create(path + ".new")
-	if err != nil {
-		return unusable(err)
-	}
-	_, err = file.Write(append(data, '\n'))
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return unusable(err)
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return unusable(err)
-	}
-	return nil
+	return disk.WriteFile(path, append(data, '\n'), 0o666)
 }
 
 // Site returns the folder of one site's broker.
