@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"context"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
@@ -17,6 +18,7 @@ import (
 const (
 	maxSiteBytes  = 100 // In hexadecimal it must fit a file name.
 	passwordBytes = 16
+	systemUser    = "$SYS"
 )
 
 // ErrClosed is the cause of a failure on a broker that has stopped.
@@ -28,6 +30,12 @@ type Credential struct{ User, Password string }
 // Account is a space of subjects and streams that no other account can reach, as seen from inside
 // the broker's process.
 type Account struct {
+	*session
+	ctx context.Context
+}
+
+// session is an account's connection, which all views of it share.
+type session struct {
 	broker *Broker
 	name   string
 	conn   *nats.Conn
@@ -59,13 +67,13 @@ func (b *Broker) account(site string) (*Account, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if a := b.accounts[site]; a != nil && !b.closed {
-		return a, nil
+		return &Account{a, b.ctx}, nil
 	}
 	registered, err := b.register(site)
 	if err != nil {
 		return nil, b.explain("cannot open an account", err)
 	}
-	a := &Account{broker: b, name: registered.Name, done: make(chan struct{})}
+	a := &session{broker: b.WithContext(context.Background()), name: registered.Name, done: make(chan struct{})}
 	a.conn, err = nats.Connect("",
 		nats.InProcessServer(b.server), nats.UserInfo(site, password(b.localKey, site)),
 		nats.NoReconnect(), nats.Timeout(requestTimeout), nats.FlusherTimeout(requestTimeout),
@@ -78,7 +86,7 @@ func (b *Broker) account(site string) (*Account, error) {
 		return nil, b.explain("cannot connect to the broker", err)
 	}
 	b.accounts[site] = a
-	return a, nil
+	return &Account{a, b.ctx}, nil
 }
 
 // register makes the server's account for a site, and recovers its streams.
@@ -90,6 +98,9 @@ func (b *Broker) register(site string) (*server.Account, error) {
 	}
 	if account := b.registered[site]; account != nil {
 		return account, nil
+	}
+	if site == systemUser {
+		return b.server.SystemAccount(), nil
 	}
 	if !b.durable() {
 		// Mkdir fails if somebody else has taken the name since the start.
@@ -109,6 +120,22 @@ func (b *Broker) register(site string) (*server.Account, error) {
 
 // Conn returns the account's in-process connection. The broker owns it.
 func (a *Account) Conn() *nats.Conn { return a.conn }
+
+// JetStream returns the account's JetStream API. Its calls are not retried.
+func (a *Account) JetStream() jetstream.JetStream { return a.js }
+
+// WithContext returns a view of a. What is opened through it fails as soon as ctx ends.
+func (a *Account) WithContext(ctx context.Context) *Account { return &Account{a.session, ctx} }
+
+// Salvaging reports whether damage is to be skipped and passed to Lost, rather than be an error.
+func (a *Account) Salvaging() bool { return a.broker.config.Salvage != nil }
+
+// Lost tells Config.Salvage, if there is one, what a stream has lost.
+func (a *Account) Lost(stream, what string) {
+	if a.Salvaging() {
+		a.broker.config.Salvage(stream, what)
+	}
+}
 
 // Done is closed when the broker has stopped.
 func (a *Account) Done() <-chan struct{} { return a.done }

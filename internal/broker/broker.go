@@ -2,12 +2,14 @@
 package broker
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -29,6 +31,13 @@ type Config struct {
 	// Dir holds the streams, synced on every write. One broker may use it at a time.
 	// With "" they are in memory, and no file is left behind.
 	Dir string
+	// Cluster is nil for a store of one node.
+	Cluster *Cluster
+	// Salvage, if not nil, makes damage no error: what is intact is kept, and it is told in one
+	// sentence what is lost. stream is "" for what concerns the whole store.
+	Salvage func(stream, what string)
+	// Log, if not nil, gets the server's warnings and errors. It must not call the broker.
+	Log func(string)
 	// Listen opens a free port on 127.0.0.1. Without it the broker has no socket.
 	Listen bool
 	// Secret is what credentials derive from. Give one only if they must outlive the broker:
@@ -38,29 +47,43 @@ type Config struct {
 
 // Broker is a running server. Its methods are safe for concurrent use.
 type Broker struct {
+	*store
+	ctx context.Context
+}
+
+// store is what all views of a broker share.
+type store struct {
 	config   Config
 	storeDir string
 	server   *server.Server
 	log      *serverLog
-	localKey string // Signs the credentials of this process.
+	failed   chan error
+	failOnce sync.Once
+	nodes    atomic.Int64
+	watches  watches
+	reported sync.Map // The losses that Salvage has been told of.
+	localKey string   // Signs the credentials of this process.
 
 	registering sync.Mutex
 	registered  map[string]*server.Account
 
 	mu       sync.Mutex
-	accounts map[string]*Account
+	options  *server.Options // A copy that the server does not touch.
+	accounts map[string]*session
 	closed   bool
 }
 
-// Start runs a broker, and recovers the streams in c.Dir.
+// Start runs a broker, and recovers the streams in c.Dir. It does not wait for a quorum.
 func Start(c Config) (*Broker, error) {
 	if c.Secret == "" {
 		c.Secret = rand.Text()
 	}
-	b := &Broker{
-		config: c, storeDir: c.Dir, log: &serverLog{}, localKey: rand.Text(),
-		registered: map[string]*server.Account{}, accounts: map[string]*Account{},
-	}
+	b := &Broker{ctx: context.Background(), store: &store{
+		config: c, storeDir: c.Dir, failed: make(chan error, 1), localKey: rand.Text(),
+		registered: map[string]*server.Account{}, accounts: map[string]*session{},
+	}}
+	b.log = &serverLog{echo: c.Log, fail: b.fail}
+	b.nodes.Store(1)
 	if err := b.start(); err != nil {
 		b.Close()
 		return nil, b.explain("cannot start the broker", err)
@@ -78,7 +101,7 @@ func (b *Broker) start() (err error) {
 	if err != nil {
 		return err
 	}
-	b.server, err = server.NewServer(&server.Options{
+	b.options = &server.Options{
 		ServerName: "hw", // Every handshake carries it over the WAN.
 		Host:       "127.0.0.1",
 		Port:       server.RANDOM_PORT,
@@ -96,17 +119,36 @@ func (b *Broker) start() (err error) {
 		DisableShortFirstPing:      true,
 		MaxPingsOut:                maxPingsOut,
 		WriteDeadline:              requestTimeout,
-	})
-	if err != nil {
+	}
+	if b.clustered() {
+		if err := b.configureCluster(); err != nil {
+			return err
+		}
+	}
+	if b.server, err = server.NewServer(b.options.Clone()); err != nil {
 		return err
 	}
 	b.server.SetLogger(b.log, false, false)
 	b.server.Start() // Returns once the server is ready, or has logged why it is not.
+	for b.clustered() && b.server.ClusterAddr() == nil && !b.log.failed() {
+		time.Sleep(time.Millisecond) // The port for routes opens in the background.
+	}
 	if !b.server.JetStreamEnabled() || b.log.failed() || b.config.Listen && b.server.Addr() == nil {
 		return errors.New("the server did not come up")
 	}
 	b.registered[""] = b.server.GlobalAccount()
 	return nil
+}
+
+// WithContext returns a view of b. What is opened through it fails as soon as ctx ends.
+func (b *Broker) WithContext(ctx context.Context) *Broker { return &Broker{b.store, ctx} }
+
+// Failed gives the reason, once, when the store has given up, as it does on a full disk. Close the
+// broker and start it again.
+func (b *Broker) Failed() <-chan error { return b.failed }
+
+func (b *Broker) fail(cause error) {
+	b.failOnce.Do(func() { b.failed <- fmt.Errorf("site %s: the store has failed: %w", b.config.Site, cause) })
 }
 
 func (b *Broker) durable() bool { return b.config.Dir != "" }

@@ -1,7 +1,9 @@
 package broker
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -10,8 +12,19 @@ import (
 
 const maxLogLines = 3
 
+var (
+	// expectedLines are in complaints about how the server is set up on purpose.
+	expectedLines = []string{"Error listening on port: ", "TLS certificate chain and hostname of solicited routes"}
+	// failureLines are in the complaints after which the server, or one of its streams, takes no
+	// more writes. It gives no other sign of that.
+	failureLines = []string{"will be DISABLED", "Critical write error", "critical write error"}
+)
+
 // serverLog keeps the server's last complaints, which often name the cause of a failed request.
 type serverLog struct {
+	echo func(string) // May be nil.
+	fail func(error)
+
 	mu    sync.Mutex
 	lines []string
 	fatal bool
@@ -26,11 +39,25 @@ func (l *serverLog) Errorf(format string, args ...any) { l.keep(false, format, a
 func (l *serverLog) Fatalf(format string, args ...any) { l.keep(true, format, args) }
 
 func (l *serverLog) keep(fatal bool, format string, args []any) {
+	line := diag.Printable(strings.TrimSpace(fmt.Sprintf(format, args...)))
+	if containsAny(line, expectedLines) {
+		return
+	}
 	l.mu.Lock()
-	defer l.mu.Unlock()
 	l.fatal = l.fatal || fatal
-	l.lines = append(l.lines, diag.Printable(strings.TrimSpace(fmt.Sprintf(format, args...))))
+	l.lines = append(l.lines, line)
 	l.lines = l.lines[max(len(l.lines)-maxLogLines, 0):]
+	l.mu.Unlock()
+	if l.echo != nil {
+		l.echo(line)
+	}
+	if fatal || containsAny(line, failureLines) {
+		l.fail(errors.New(l.recent()))
+	}
+}
+
+func containsAny(line string, parts []string) bool {
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(line, part) })
 }
 
 func (l *serverLog) failed() bool {

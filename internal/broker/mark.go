@@ -54,3 +54,20 @@ func (m mark) check(last uint64) error {
 	}
 	return nil
 }
+
+func (a *Account) markOf(stream string) mark {
+	if !a.broker.durable() || a.broker.clustered() {
+		return ""
+	}
+	return mark(filepath.Join(a.broker.storeDir, marksDir, a.name, stream))
+}
+
+func (m mark) remove() error {
+	if m == "" {
+		return nil
+	}
+	if err := os.Remove(string(m)); !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	return nil
+}
