@@ -26,12 +26,13 @@ func (p *Plan) Fingerprint() uint64 {
 }
 
 // ChannelFingerprint changes with anything that changes the meaning of a channel's frames, such as
-// keys, windows and aggregates. It depends neither on other sites nor on other queries.
+// keys, windows and aggregates. It depends neither on other sites nor on other queries, nor on filters.
 func (p *Plan) ChannelFingerprint(c *Channel) uint64 {
 	h := sha256.New()
 	for _, receive := range c.Streams {
 		send := receive.Inputs[0]
-		fmt.Fprintf(h, "%d %x %t", send.Inputs[0].Kind, p.digests[send.Node.ID], send.Raw(p.Placement))
+		from := p.lineages[send.Node.ID]
+		fmt.Fprintf(h, "%d %s %s %t", send.Inputs[0].Kind, from.rows, from.columns, send.Raw(p.Placement))
 		for _, f := range send.Schema {
 			fmt.Fprintf(h, " %d", f.Type.Kind)
 		}

@@ -16,6 +16,11 @@ type instances map[*graph.Table]map[*topology.Site]option.List
 // findInstances matches the sources that sites name to the pipeline's tables.
 func (p *Plan) findInstances() (instances, error) {
 	found := instances{}
+	for _, name := range p.named {
+		if table := tableNamed(p.Graph, name); table != nil {
+			found[table] = map[*topology.Site]option.List{}
+		}
+	}
 	var strangers []topology.Instance
 	for i := range p.Topology.Sites {
 		site := &p.Topology.Sites[i]
@@ -60,6 +65,24 @@ func (p *Plan) checkStrangers(strangers []topology.Instance, found instances) er
 			warned = append(warned, source.Table)
 			mistake.Msg += ", so this source is not read"
 			p.Warnings = append(p.Warnings, mistake)
+		}
+	}
+	return nil
+}
+
+// ReadTable returns the table of that name if g reads it, or else nil.
+func ReadTable(g *graph.Graph, name string) *graph.Table {
+	if table := tableNamed(g, name); scanOf(g, table) != nil {
+		return table
+	}
+	return nil
+}
+
+// scanOf returns the node that reads a table, or nil.
+func scanOf(g *graph.Graph, table *graph.Table) *graph.Node {
+	for _, n := range g.Nodes {
+		if scan, ok := n.Op.(*graph.Scan); ok && scan.Table == table {
+			return n
 		}
 	}
 	return nil

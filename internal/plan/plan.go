@@ -37,7 +37,11 @@ type Plan struct {
 	// Hubs names the hub of each group of connected queries, or is "" for one that needs none.
 	Hubs []string
 
-	digests [][sha256.Size]byte
+	digests  [][sha256.Size]byte
+	lineages []lineage
+	// In a fleet, whose sites come and go:
+	fleetHub *topology.Site
+	named    []string
 }
 
 // Task is the steps that one loop runs at one site, and the unit of checkpointing.
@@ -92,6 +96,11 @@ type Step struct {
 
 	// Timed says that a window lies downstream, so that watermarks must travel.
 	Timed bool
+	// Dormant says that no site has a source for it yet, or any more. Only a fleet has such steps.
+	Dormant bool
+	// Name is that of its section in a checkpoint, if it is a scan, an aggregate or a sink. It depends
+	// neither on other sites nor on the changes that KeepsState allows.
+	Name string
 
 	at location
 }
@@ -106,7 +115,23 @@ func (s *Step) Raw(p Placement) bool {
 // New plans g over the sites of t. keepHubs, the Hubs of an earlier plan, keeps global tasks where
 // their state is although the links have changed.
 func New(g *graph.Graph, t *topology.Topology, placement Placement, keepHubs ...string) (*Plan, error) {
-	p := &Plan{Graph: g, Topology: t, Placement: placement, digests: g.Digests()}
+	return layOut(&Plan{Graph: g, Topology: t, Placement: placement}, keepHubs)
+}
+
+// Fleet plans g for sites that come and go. Global tasks are at hub, and the named tables are read
+// only by the sites that list them. No site's tasks depend on which other sites there are, and the
+// global tasks differ only in their senders.
+func Fleet(g *graph.Graph, t *topology.Topology, hub string, named []string) (*Plan, error) {
+	site := t.Site(hub)
+	if site == nil {
+		return nil, diag.Errorf(t.Pos, "the fleet has no hub %q", hub)
+	}
+	return layOut(&Plan{Graph: g, Topology: t, Placement: Auto, fleetHub: site, named: named}, nil)
+}
+
+func layOut(p *Plan, keepHubs []string) (*Plan, error) {
+	g := p.Graph
+	p.digests, p.lineages = g.Digests(), lineages(g)
 	p.Warnings = append(p.Warnings, g.Warnings...)
 	instances, err := p.findInstances()
 	if err != nil {

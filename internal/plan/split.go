@@ -84,8 +84,16 @@ func newSplitter(p *Plan, nodes []*graph.Node, found instances, keepHub string) 
 			}
 		}
 	}
+	if s.hub = p.fleetHub; s.fleet() {
+		s.global = true
+		return s, nil
+	}
 	return s, s.chooseHub(keepHub)
 }
+
+// fleet reports whether sites may come and go. The hub's core then has every step that any set of
+// sites would need, so that its state has the same place whichever they are.
+func (s *splitter) fleet() bool { return s.plan.fleetHub != nil }
 
 // chooseHub picks the hub closest to the sites that must send to it, unless keep names one. Central
 // placement uses the same hub, so that it is a fair baseline and SITE() gives the same answer.
@@ -177,18 +185,27 @@ func (s *splitter) sink(n *graph.Node, sink *graph.Sink) {
 		}
 		return stream.For
 	}
-	for _, group := range groupBy(streams, destination) {
-		site := destination(group[0])
+	inCore := sink.Scope == graph.Global || s.fleet() && slices.ContainsFunc(n.Inputs, s.mixed)
+	write := func(site *topology.Site, group []*Step) {
 		at := s.near(site)
-		if site == s.hub && (sink.Scope == graph.Global || slices.ContainsFunc(group, func(stream *Step) bool { return stream.at != at })) {
+		if site == s.hub && (inCore || slices.ContainsFunc(group, func(stream *Step) bool { return stream.at != at })) {
 			at = s.core()
 		}
 		step := s.step(Whole, n, at, site, s.move(group, at))
-		if sink.Table != nil {
+		if step.Name = "sink " + s.plan.lineages[n.ID].rows; sink.Table != nil {
 			step.Options = sink.Table.Options
 		}
 	}
+	for _, group := range groupBy(streams, destination) {
+		write(destination(group[0]), group)
+	}
+	if s.fleet() && inCore && !slices.ContainsFunc(streams, func(stream *Step) bool { return destination(stream) == s.hub }) {
+		write(s.hub, nil)
+	}
 }
+
+// mixed reports whether a site could have only some of n's sources.
+func (s *splitter) mixed(n *graph.Node) bool { return len(s.sources[n]) > 1 }
 
 // expand returns the steps whose outputs together are n's rows over a domain.
 func (s *splitter) expand(n *graph.Node, d domain) []*Step {
@@ -217,7 +234,7 @@ func (s *splitter) scan(n *graph.Node, scan *graph.Scan, d domain) []*Step {
 			continue
 		}
 		step := s.step(Whole, n, s.near(site), site, nil)
-		step.Options = slices.Concat(scan.Table.Options, s.instances[scan.Table][site])
+		step.Name, step.Options = "scan "+scan.Table.Name, slices.Concat(scan.Table.Options, s.instances[scan.Table][site])
 		if s.plan.Placement == Central && site != s.hub {
 			widen(step, scan)
 			step = s.move([]*Step{step}, s.core())[0]
@@ -264,24 +281,32 @@ func (s *splitter) inPlace(n *graph.Node, d domain) []*Step {
 // aggregate gathers partials, not rows, unless all rows are already at one site.
 func (s *splitter) aggregate(n *graph.Node, op *graph.Aggregate, d domain) []*Step {
 	inputs := s.expand(n.Inputs[0], d)
-	if len(inputs) == 0 {
+	open := s.fleet() && !d.local && !s.plan.lineages[n.Inputs[0].ID].gathered // More sites may feed it.
+	if len(inputs) == 0 && !open {
 		return nil
+	}
+	named := func(step *Step) *Step {
+		step.Name = cmp.Or(step.Name, fmt.Sprintf("state %s.%d %s", s.plan.lineages[n.ID].rows, step.Kind, d.key))
+		return step
 	}
 	owner, at := cmp.Or(d.owner, s.hub), s.core()
 	if d.local && s.plan.Placement != Central {
 		at = s.near(owner)
 	}
 	groups := groupBy(inputs, func(stream *Step) location { return stream.at })
-	if len(groups) == 1 && inputs[0].at == at {
-		return []*Step{s.step(Whole, n, at, owner, inputs)}
+	if len(groups) == 1 && inputs[0].at == at && !open {
+		return []*Step{named(s.step(Whole, n, at, owner, inputs))}
 	}
 	var partials []*Step
 	for _, group := range groups {
-		partial := s.step(Partial, n, group[0].at, group[0].at.site, group)
+		partial := named(s.step(Partial, n, group[0].at, group[0].at.site, group))
 		partial.Schema = operator.PartialSchema(op, n.Inputs[0].Schema)
 		partials = append(partials, partial)
 	}
-	return []*Step{s.step(Merge, n, at, owner, s.move(partials, at))}
+	if open { // Two domains share no merge, although they may have the same sites for now.
+		return []*Step{named(s.newStep(Merge, n, at, owner, s.move(partials, at)))}
+	}
+	return []*Step{named(s.step(Merge, n, at, owner, s.move(partials, at)))}
 }
 
 // apart evaluates n once for each site that has all of its sources, and once more, at the hub, for
@@ -292,14 +317,29 @@ func (s *splitter) apart(n *graph.Node, d domain, reader *graph.Node, what strin
 	for _, site := range complete {
 		streams = append(streams, s.expand(n, domain{key: "at " + site.Name, sites: []*topology.Site{site}, owner: site, local: true})...)
 	}
+	names := siteNames(incomplete)
+	rest := domain{key: "for " + strings.Join(names, " "), sites: incomplete, owner: s.hub}
+	if s.fleet() {
+		rest.key = fmt.Sprintf("%sfor some of %q", d.key, tableNames(s.sources[n]))
+	}
+	if len(incomplete) > 0 || s.fleet() && !d.local && s.mixed(n) {
+		streams = append(streams, s.expand(n, rest)...)
+	}
 	if len(incomplete) > 0 {
-		names := siteNames(incomplete)
-		streams = append(streams, s.expand(n, domain{key: "for " + strings.Join(names, " "), sites: incomplete, owner: s.hub})...)
 		s.global = true
 		s.plan.Warn(diag.Errorf(reader.Pos, "%s needs sources that are not all at %s, so one more copy runs for them at %s",
 			what, listed(names), s.hub.Name).WithHint("that copy waits for the WAN; give each site all of the sources to avoid it"))
 	}
 	return streams
+}
+
+func tableNames(tables []*graph.Table) []string {
+	names := make([]string, len(tables))
+	for i, table := range tables {
+		names[i] = table.Name
+	}
+	slices.Sort(names)
+	return names
 }
 
 // move returns the streams as they arrive at a location.
@@ -323,29 +363,18 @@ func (s *splitter) step(kind Kind, n *graph.Node, at location, owner *topology.S
 	for _, in := range inputs {
 		key = fmt.Appendf(key, " %d", in.ID)
 	}
-	if step := s.made[string(key)]; step != nil {
-		return step
+	if s.made[string(key)] == nil {
+		s.made[string(key)] = s.newStep(kind, n, at, owner, inputs)
 	}
+	return s.made[string(key)]
+}
+
+func (s *splitter) newStep(kind Kind, n *graph.Node, at location, owner *topology.Site, inputs []*Step) *Step {
 	step := &Step{ID: len(s.steps), Kind: kind, Node: n, Inputs: inputs, For: owner, at: at}
+	step.Dormant = len(n.Inputs) > 0 && !slices.ContainsFunc(inputs, func(in *Step) bool { return !in.Dormant })
 	if kind == Whole || kind == Merge {
 		step.Schema = n.Schema
 	}
-	s.made[string(key)] = step
 	s.steps = append(s.steps, step)
 	return step
-}
-
-// groupBy gathers the items that have equal keys, in order of first appearance.
-func groupBy[T any, K comparable](items []T, key func(T) K) [][]T {
-	var groups [][]T
-	index := map[K]int{}
-	for _, item := range items {
-		k := key(item)
-		if _, ok := index[k]; !ok {
-			index[k] = len(groups)
-			groups = append(groups, nil)
-		}
-		groups[index[k]] = append(groups[index[k]], item)
-	}
-	return groups
 }

@@ -182,3 +182,18 @@ func listed(names []string) string {
 	}
 	return strings.Join(names, ", ")
 }
+
+// groupBy gathers the items that have equal keys, in order of first appearance.
+func groupBy[T any, K comparable](items []T, key func(T) K) [][]T {
+	var groups [][]T
+	index := map[K]int{}
+	for _, item := range items {
+		k := key(item)
+		if _, ok := index[k]; !ok {
+			index[k] = len(groups)
+			groups = append(groups, nil)
+		}
+		groups[index[k]] = append(groups[index[k]], item)
+	}
+	return groups
+}

@@ -1,0 +1,127 @@
+package plan
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/expr"
+	"github.com/headwater/headwater/internal/graph"
+)
+
+// lineage says, in hashes, what a node's stream is made from. It takes no account of filters, nor of
+// the columns that only pass by. Checkpoints and frames depend on it.
+type lineage struct {
+	rows    string // For an aggregate or a sink, no other node has the same.
+	columns []string
+	// gathered says that all of its rows come out of aggregates, with no local view since.
+	gathered bool
+}
+
+func hash(parts ...any) string {
+	sum := sha256.Sum256(fmt.Appendln(nil, parts...))
+	return hex.EncodeToString(sum[:8])
+}
+
+// lineages returns that of each node.
+func lineages(g *graph.Graph) []lineage {
+	all := make([]lineage, len(g.Nodes))
+	taken := map[string]int{}
+	unique := func(parts ...any) string {
+		key := hash(parts...)
+		taken[key]++
+		return hash(key, taken[key])
+	}
+	for _, n := range g.Nodes {
+		var in lineage
+		if len(n.Inputs) > 0 {
+			in = all[n.Inputs[0].ID]
+		}
+		l := in
+		switch op := n.Op.(type) {
+		case *graph.Scan:
+			l = scanLineage(op, g.Settings)
+		case *graph.Project:
+			l.columns = in.compute(op.Exprs)
+		case *graph.Union:
+			for _, other := range n.Inputs[1:] {
+				l = l.union(all[other.ID])
+			}
+		case *graph.LocalView:
+			l.rows, l.gathered = hash("local", in.rows), false
+		case *graph.Window:
+			l.rows = hash("window", in.rows, op.Windows.Size, op.Windows.Slide, op.Windows.Offset, in.pick(op.Time))
+			l.columns = slices.Concat(in.columns, madeBy(l.rows, graph.WindowColumns))
+		case *graph.Aggregate:
+			l.rows = unique(in.aggregate(op))
+			l.columns, l.gathered = madeBy(l.rows, n.Schema), true
+		case *graph.Sink:
+			l.rows = unique(op.Table == nil, SinkName(op))
+		}
+		all[n.ID] = l
+	}
+	return all
+}
+
+func scanLineage(op *graph.Scan, settings graph.Settings) lineage {
+	var l lineage
+	for _, column := range op.Read {
+		field := op.Table.Columns[column]
+		l.columns = append(l.columns, hash(op.Table.Name, field.Name, uint8(field.Type.Kind)))
+	}
+	l.columns = append(l.columns, l.compute(op.Computed)...)
+	l.rows = hash("scan", op.Table.Name, settings.Zone, l.pick(op.Time))
+	return l
+}
+
+func madeBy(rows string, schema batch.Schema) []string {
+	columns := make([]string, len(schema))
+	for i := range columns {
+		columns[i] = hash(rows, i)
+	}
+	return columns
+}
+
+// pick passes over the index -1.
+func (l lineage) pick(indexes ...int) (columns []string) {
+	for _, i := range indexes {
+		if i >= 0 {
+			columns = append(columns, l.columns[i])
+		}
+	}
+	return columns
+}
+
+func (l lineage) compute(exprs []*expr.Expr) []string {
+	columns := make([]string, len(exprs))
+	for i, e := range exprs {
+		switch v := e.Value; e.Op {
+		case expr.OpColumn:
+			columns[i] = l.columns[e.Column]
+		case expr.OpLiteral:
+			columns[i] = hash(uint8(e.Type.Kind), v.Null, v.Int, math.Float64bits(v.Float), v.Text)
+		default:
+			columns[i] = hash(uint8(e.Type.Kind), e.Name, l.compute(e.Args))
+		}
+	}
+	return columns
+}
+
+func (l lineage) union(other lineage) lineage {
+	both := lineage{rows: hash("union", l.rows, other.rows), gathered: l.gathered && other.gathered}
+	for i, column := range l.columns {
+		both.columns = append(both.columns, hash(column, other.columns[i]))
+	}
+	return both
+}
+
+func (l lineage) aggregate(op *graph.Aggregate) string {
+	parts := []any{"aggregate", l.rows, op.Windows.Size, op.Windows.Slide, op.Windows.Offset, l.pick(op.Time, op.End), l.pick(op.Keys...)}
+	for _, call := range op.Calls {
+		parts = append(parts, call.Name, call.Distinct, l.pick(call.Args...))
+	}
+	return hash(parts...)
+}
