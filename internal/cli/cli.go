@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -15,6 +16,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/headwater/headwater/internal/api"
+	"github.com/headwater/headwater/internal/client"
 	"github.com/headwater/headwater/internal/diag"
 )
 
@@ -37,6 +40,7 @@ func Main() int {
 	defer restore()
 	context.AfterFunc(ctx, restore) // A second Ctrl-C ends the process at once.
 
+	cobra.EnableCommandSorting = false
 	called := false
 	root := &cobra.Command{
 		Use:   "headwater",
@@ -44,7 +48,10 @@ func Main() int {
 		Long: "Headwater runs one SQL pipeline over many sites. Filters and partial aggregates run near\n" +
 			"the data, local results come at once, and only small partial results cross the WAN.",
 		Example: "  headwater demo\n  headwater run pipeline.sql\n" +
-			"  headwater plan pipeline.sql --topology sites.yaml",
+			"  headwater plan pipeline.sql --topology sites.yaml\n\n" +
+			"  headwater node                  # the first hub\n" +
+			"  headwater token --site lyon     # prints the command that enrols a spoke\n" +
+			"  headwater submit pipeline.sql\n  headwater tail pipeline",
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -54,7 +61,10 @@ func Main() int {
 		},
 		CompletionOptions: cobra.CompletionOptions{HiddenDefaultCmd: true},
 	}
-	root.AddCommand(demoCommand(), runCommand(), planCommand())
+	addGroup(root, "On one machine:", demoCommand(), runCommand(), planCommand())
+	addGroup(root, "Set up a fleet:", tokenCommand(), sitesCommand(), backupCommand(), restoreCommand())
+	addGroup(root, "Run pipelines on a fleet:", submitCommand(), listCommand(), statusCommand(), tailCommand(),
+		rejectsCommand(), logsCommand(), stopCommand())
 	root.SetFlagErrorFunc(suggestFlag)
 	command, err := root.ExecuteContextC(ctx)
 	if _, hinted := errors.AsType[*diag.Error](err); err != nil && !called && !hinted {
@@ -62,6 +72,14 @@ func Main() int {
 		return exitMistake
 	}
 	return explain(os.Stderr, err)
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, command := range commands {
+		command.GroupID = title
+	}
+	root.AddCommand(commands...)
 }
 
 // checkEmptyFlags refuses what an unset shell variable leaves, which would pass for no flag at all.
@@ -103,8 +121,25 @@ func explain(stderr io.Writer, err error) int {
 		fmt.Fprintf(stderr, "%s%s\n%s", prefix, diag.Printable(mistake.Error()), mistake.Detail())
 		return exitMistake
 	default:
-		fmt.Fprintf(stderr, "headwater: %s\n", diag.Printable(err.Error()))
-		return exitFailed
+		hint, status := judge(err)
+		fmt.Fprintf(stderr, "headwater: %s\n%s", diag.Printable(err.Error()), (&diag.Error{Hint: hint}).Detail())
+		return status
+	}
+}
+
+// judge returns the hint and exit status of an error that may have come from calling a hub.
+func judge(err error) (hint string, status int) {
+	if unreachable, ok := errors.AsType[*client.Unreachable](err); ok {
+		return unreachable.Hint, exitFailed
+	}
+	refusal, ok := errors.AsType[*api.Error](err)
+	switch {
+	case !ok:
+		return "", exitFailed
+	case refusal.Status/100 != 4, refusal.Status == http.StatusUnauthorized, refusal.Status == http.StatusForbidden:
+		return refusal.Hint, exitFailed
+	default:
+		return refusal.Hint, exitMistake
 	}
 }
 

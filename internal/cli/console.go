@@ -63,6 +63,20 @@ func (c *console) say(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, diag.Printable(fmt.Sprintf(format, args...)))
 }
 
+// print writes text, which must be printable, to standard output.
+func (c *console) print(text string) error {
+	_, err := io.WriteString(c.stdout(), text)
+	return err
+}
+
+// tell writes text, which must be printable, to standard error.
+func (c *console) tell(text string) {
+	c.screen.Lock()
+	defer c.screen.Unlock()
+	c.clear()
+	fmt.Fprint(os.Stderr, text)
+}
+
 // status shows a line at the foot of the terminal, until something else is written. "" removes it.
 func (c *console) status(line string) {
 	c.screen.Lock()

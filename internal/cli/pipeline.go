@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -26,12 +25,7 @@ type pipelineFlags struct {
 }
 
 func (f *pipelineFlags) addTo(command *cobra.Command) {
-	command.Args = func(_ *cobra.Command, args []string) error {
-		if len(args) != 1 {
-			return fmt.Errorf("%s takes one pipeline file, and was given %d", command.Name(), len(args))
-		}
-		return nil
-	}
+	command.Args = takesOne("pipeline file")
 	command.Flags().StringVar(&f.topology, "topology", "", "the sites and links, as a YAML `file` (default: one site)")
 	command.Flags().StringVar(&f.placement, "placement", string(plan.Auto),
 		"`mode`: auto works near the data; central, the baseline, sends every raw row to a hub")

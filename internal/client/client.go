@@ -19,11 +19,14 @@ import (
 	"github.com/headwater/headwater/internal/identity"
 )
 
+// DefaultPatience is longer than a hub takes to elect a leader.
+const DefaultPatience = 20 * time.Second
+
 const (
-	defaultPatience = 20 * time.Second // Longer than a hub takes to elect a leader.
-	defaultSilence  = 30 * time.Second
-	maxReplyBytes   = 64 << 20
-	maxErrorBytes   = 64 << 10
+	restoreWait    = 10 * time.Minute // For the hub to check a large archive.
+	defaultSilence = 30 * time.Second
+	maxReplyBytes  = 64 << 20
+	maxErrorBytes  = 64 << 10
 )
 
 // Client calls one hub. Concurrent use is safe.
@@ -47,8 +50,7 @@ func New(token identity.Token, addresses []string, d gate.Dialer, judgeTime bool
 		addresses = token.Addresses
 	}
 	h := d.Client(addresses, identity.PinnedTLS(token.Pin, token.Hub, judgeTime))
-	h.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &Client{Patience: defaultPatience, silence: defaultSilence, http: h, token: token.String(), addresses: addresses, proxy: d.Proxy}
+	return &Client{Patience: DefaultPatience, silence: defaultSilence, http: h, token: token.String(), addresses: addresses, proxy: d.Proxy}
 }
 
 // Close drops the connections that are kept for further calls.
@@ -98,6 +100,7 @@ func (c *Client) Restore(ctx context.Context, archive io.ReaderAt, size int64, r
 		return err
 	}
 	r.body, r.size, r.contentType, r.read = archive, size, "application/octet-stream", readJSON(reply)
+	r.wait = restoreWait
 	return c.call(ctx, r)
 }
 

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
+	"time"
 )
 
 // Count writes n with its thousands set apart: 1,234,567.
@@ -48,4 +50,27 @@ func Number(f float64) string {
 	}
 	rounded, _ := strconv.ParseFloat(fmt.Sprintf("%.3g", f), 64) // It was just formatted.
 	return strconv.FormatFloat(rounded, 'f', -1, 64)
+}
+
+// Span writes a length of time in its one largest unit that it holds twice: "90 s", "5 min", "3 days".
+func Span(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch d = max(d, 0); {
+	case d < 2*time.Minute:
+		return fmt.Sprintf("%d s", d/time.Second)
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%d min", d/time.Minute)
+	case d < 2*day:
+		return fmt.Sprintf("%d h", d/time.Hour)
+	default:
+		return Plural(int64(d/day), "day")
+	}
+}
+
+// List writes the first `most` names, and counts the rest: "a, b and 3 more".
+func List(names []string, most int) string {
+	if len(names) > most {
+		return strings.Join(names[:most], ", ") + " and " + Count(int64(len(names)-most)) + " more"
+	}
+	return strings.Join(names, ", ")
 }

@@ -202,7 +202,7 @@ func reconcile(c *Config, given layer) *diag.Error {
 		return given["websocket"][0].errorf("is false, but a proxy is always crossed inside a WebSocket").WithHint("leave it out")
 	case c.PeerListen == "" && c.PeerAdvertise != "":
 		return given["peer-advertise"][0].errorf("is set, but peer-listen is not").WithHint("add --peer-listen %s", onAllInterfaces(c.PeerAdvertise))
-	case given["listen"] == nil && c.Advertise != nil && !slices.ContainsFunc(c.Advertise, isLoopback):
+	case given["listen"] == nil && c.Advertise != nil && !slices.ContainsFunc(c.Advertise, IsLoopback):
 		return given["advertise"][0].errorf("is set, but by default a hub listens only on %s", c.Listen).
 			WithHint("add --listen %s, or the address to which a tunnel forwards", onAllInterfaces(c.Advertise[0]))
 	case c.Advertise == nil && isWildcard(c.Listen):

@@ -151,7 +151,8 @@ func isWildcard(address string) bool {
 	return host == "" || net.ParseIP(host).IsUnspecified()
 }
 
-func isLoopback(address string) bool {
+// IsLoopback reports whether a host:port is on this machine alone.
+func IsLoopback(address string) bool {
 	host, _ := split(address)
 	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
 }

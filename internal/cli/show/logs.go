@@ -1,0 +1,60 @@
+package show
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/headwater/headwater/internal/api"
+	"github.com/headwater/headwater/internal/human"
+	"github.com/headwater/headwater/internal/rejects"
+)
+
+// mostRowRunes is how much of a rejected row is shown.
+const mostRowRunes = 200
+
+// Logs writes a line for each entry.
+func Logs(logs api.Logs) string {
+	var out page
+	for _, l := range logs.Lines {
+		message := l.Message
+		if l.Pipeline != "" {
+			message = l.Pipeline + ": " + message
+		}
+		out.line("%s %-5s %s %s", l.Time.UTC().Format("2006-01-02T15:04:05.000Z"), strings.ToUpper(l.Level), l.Node, message)
+	}
+	return out.String()
+}
+
+// Rejects says of each row where it was read and why it was left out, and shows its start.
+func Rejects(list api.Rejects) string {
+	var out page
+	for _, raw := range list.Rows {
+		var e struct {
+			rejects.Entry
+			Text string `json:"row"`
+		}
+		if json.Unmarshal(raw, &e) != nil || e.Reason == "" {
+			out.line("%s", raw)
+			continue
+		}
+		out.line("%s at %s: %s", e.Kind, strings.TrimSuffix(e.Site+", "+e.Where(), ", "), e.Reason)
+		row := []rune(strings.ReplaceAll(e.Text, "\t", `\t`))
+		if len(row) > mostRowRunes {
+			row = append(row[:mostRowRunes], []rune("...")...)
+		}
+		out.line("  %s", cmp.Or(string(row), "(an empty row)"))
+	}
+	return out.String()
+}
+
+// Unreached warns of the nodes whose part of an answer is missing.
+func Unreached(nodes []api.Unreached) string {
+	var out page
+	for _, set := range groups(nodes, func(u api.Unreached) string { return u.Reason }) {
+		names := each(set, func(u api.Unreached) string { return strings.TrimSuffix(u.Site+"/"+u.Node, "/") })
+		out.line("warning: nothing from %s: %s", human.List(slices.Compact(names), mostNames), set[0].Reason)
+	}
+	return out.String()
+}

@@ -1,0 +1,69 @@
+package show
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/headwater/headwater/internal/api"
+	"github.com/headwater/headwater/internal/human"
+)
+
+// Sites lists the sites, with the nodes of those that have several, and then the alarms.
+func Sites(fleet api.Sites, now time.Time) string {
+	rows := [][]string{{"SITE", "TIER", "REGION", "STATE", "LAST SEEN", "SOURCES", "ROUND TRIP"}}
+	var alarms page
+	for _, site := range fleet.Sites {
+		rows = append(rows, siteRow(site, now))
+		for _, node := range site.Nodes {
+			if len(site.Nodes) > 1 {
+				rows = append(rows, nodeRow(node, now))
+			}
+			for _, alarm := range node.Alarms {
+				where := site.Name + "/" + node.Name
+				if alarm.Pipeline != "" {
+					where += ", pipeline " + alarm.Pipeline
+				}
+				alarms.alarm(where, alarm, now)
+			}
+		}
+	}
+	var out page
+	out.table("", rows)
+	if len(fleet.Sites) > mostTasks {
+		counts := each(groups(fleet.Sites, func(s api.Site) api.Presence { return s.State }), func(set []api.Site) string {
+			return fmt.Sprintf("%s %s", human.Count(int64(len(set))), set[0].State)
+		})
+		out.line("%s: %s", plural(len(fleet.Sites), "site"), strings.Join(counts, ", "))
+	}
+	if alarms.Len() > 0 {
+		out.heading("Alarms")
+	}
+	return out.String() + alarms.String()
+}
+
+func siteRow(site api.Site, now time.Time) []string {
+	var seen time.Time
+	for _, node := range site.Nodes {
+		if node.LastSeen.After(seen) {
+			seen = node.LastSeen
+		}
+	}
+	trips := each(slices.Sorted(maps.Keys(site.RoundTripMS)), func(hub string) string {
+		return human.Millis(site.RoundTripMS[hub]) + " to " + hub
+	})
+	return []string{
+		site.Name, site.Tier, site.Region, string(site.State), ago(seen, now),
+		orNone(human.List(site.Sources, mostNames)), orNone(strings.Join(trips, ", ")),
+	}
+}
+
+func nodeRow(node api.Node, now time.Time) []string {
+	name := "  " + node.Name
+	if node.Manager {
+		name += " (manager)"
+	}
+	return []string{name, "", "", string(node.State), ago(node.LastSeen, now)}
+}

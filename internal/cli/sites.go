@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/headwater/headwater/internal/api"
+	"github.com/headwater/headwater/internal/cli/show"
+)
+
+const siteName = "site's name"
+
+func sitesCommand() *cobra.Command {
+	command := listsSites(&cobra.Command{
+		Use:     "sites",
+		Short:   "List the fleet's sites, or retire or revoke one",
+		Example: "  headwater sites\n  headwater sites --topology > sites.yaml\n  headwater sites retire lyon",
+	})
+	command.AddCommand(
+		listsSites(&cobra.Command{Use: "list", Short: "List the sites, their nodes and their alarms", Example: "  headwater sites list"}),
+		retireCommand(), revokeCommand())
+	return command
+}
+
+func listsSites(command *cobra.Command) *cobra.Command {
+	var asTopology bool
+	command.Args = takesNone
+	command.Flags().BoolVar(&asTopology, "topology", false, "write the fleet as a topology file, for run and plan")
+	return callsHub(command, func(ctx context.Context, s *session, _ []string) error {
+		switch c := (call{route: api.RouteSites}); {
+		case asTopology && s.asJSON:
+			return conflict("topology", "json")
+		case asTopology:
+			return report(ctx, s, c, show.Topology)
+		default:
+			return report(ctx, s, c, func(fleet api.Sites) string { return show.Sites(fleet, time.Now()) })
+		}
+	})
+}
+
+func retireCommand() *cobra.Command {
+	var node string
+	var yes bool
+	command := callsHub(&cobra.Command{
+		Use:   "retire SITE",
+		Short: "Remove a site or node for good, so that no window waits for it",
+		Long: "Retire removes a site, or one of its nodes. The windows that waited for it close without the rows\n" +
+			"that it has not sent. It cannot be undone, so on a terminal it asks first.",
+		Example: "  headwater sites retire lyon\n  headwater sites retire lyon --node n3 --yes",
+		Args:    takesOne(siteName),
+	}, func(ctx context.Context, s *session, args []string) error {
+		who := siteOrNode(args[0], node)
+		if !yes {
+			if err := s.confirm(ctx, "Retire %s for good? Windows will close without the rows that only it has.", who); err != nil {
+				return err
+			}
+		}
+		return report(ctx, s, call{route: api.RouteRetire, args: args, query: query("node", node)}, func(api.Site) string {
+			return show.Lines(fmt.Sprintf("Retired %s. No window waits for it.", who))
+		})
+	})
+	command.Flags().StringVar(&node, "node", "", "only the node with this `name`")
+	addYes(command, &yes)
+	return command
+}
+
+func revokeCommand() *cobra.Command {
+	var node string
+	command := callsHub(&cobra.Command{
+		Use:   "revoke SITE",
+		Short: "Refuse the identity of a site or node, while windows still wait for it",
+		Long: "Revoke cuts off a site, or one of its nodes, whose key may be in the wrong hands. Windows go on\n" +
+			"waiting until it is enrolled again, with a token made for that site, or is retired.",
+		Example: "  headwater sites revoke lyon\n  headwater sites revoke lyon --node n3",
+		Args:    takesOne(siteName),
+	}, func(ctx context.Context, s *session, args []string) error {
+		return report(ctx, s, call{route: api.RouteRevoke, args: args, query: query("node", node)}, func(api.Site) string {
+			return show.Lines(
+				fmt.Sprintf("Revoked %s. Windows still wait for its sources.", siteOrNode(args[0], node)),
+				fmt.Sprintf("Enrol it again with a token from `headwater token --site %s`, or retire it.", args[0]))
+		})
+	})
+	command.Flags().StringVar(&node, "node", "", "only the node with this `name`")
+	return command
+}
+
+func siteOrNode(site, node string) string {
+	if node == "" {
+		return "the site " + site
+	}
+	return "the node " + node + " of " + site
+}

@@ -1,0 +1,150 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/headwater/headwater/internal/api"
+	"github.com/headwater/headwater/internal/cli/show"
+	"github.com/headwater/headwater/internal/diag"
+)
+
+// previousVersion is the value of a bare --rollback.
+const previousVersion = "previous"
+
+type submitFlags struct {
+	api.Submission
+	name, rollback string
+	yes            bool
+	source         *diag.Source // Nil in a rollback.
+}
+
+func submitCommand() *cobra.Command {
+	var f submitFlags
+	command := callsHub(&cobra.Command{
+		Use:   "submit PIPELINE.sql",
+		Short: "Start a pipeline on the fleet, change it, resume it or roll it back",
+		Long: "Submit sends a pipeline to every site that has its sources, now or later. For a name that exists\n" +
+			"it first says whether state is kept. If not, the new version takes over at a window boundary,\n" +
+			"and on a terminal it asks before it goes ahead. With --rollback the argument is a pipeline's name.",
+		Example: "  headwater submit totals.sql\n  headwater submit totals.sql --dry-run\n" +
+			"  headwater submit --rollback totals\n  headwater submit --rollback=3 totals",
+		Args: func(command *cobra.Command, args []string) error {
+			if f.rollback != "" {
+				return takesOne("pipeline's name after --rollback or --rollback=VERSION")(command, args)
+			}
+			return takesOne("pipeline file")(command, args)
+		},
+		PreRunE: func(_ *cobra.Command, args []string) error {
+			if f.rollback != "" {
+				return f.readRollback(args[0])
+			}
+			return f.readFile(args[0])
+		},
+	}, f.run)
+	flags := command.Flags()
+	flags.StringVar(&f.name, "name", "", "the pipeline's `name` (default: the file's, without its extension)")
+	flags.StringVar(&f.Hub, "hub-site", "", "run global tasks at the hub with this `name` (default: the closest)")
+	flags.BoolVar(&f.DryRun, "dry-run", false, "only say what would happen")
+	flags.BoolVar(&f.Now, "now", false, "if state is not kept, close the open windows early and switch at once")
+	flags.StringVar(&f.rollback, "rollback", "", "run the text of an earlier `version` again")
+	flags.Lookup("rollback").NoOptDefVal = previousVersion
+	addYes(command, &f.yes)
+	return command
+}
+
+func (f *submitFlags) readRollback(name string) (err error) {
+	if f.name != "" {
+		return conflict("rollback", "name")
+	}
+	if f.name, f.Rollback = name, -1; f.rollback == previousVersion {
+		return nil
+	}
+	if f.Rollback, err = strconv.Atoi(f.rollback); err != nil || f.Rollback < 1 {
+		return diag.Errorf(diag.Pos{}, "--rollback cannot be %q", f.rollback).WithHint("give the number of a version; `headwater status %s` lists them", name)
+	}
+	return nil
+}
+
+func (f *submitFlags) readFile(path string) (err error) {
+	if f.source, err = readSource(path, "pipeline"); err != nil {
+		return err
+	}
+	f.SQL, f.File = f.source.Text, filepath.Base(path)
+	f.name = cmp.Or(f.name, strings.TrimSuffix(f.File, filepath.Ext(path)))
+	switch {
+	case f.SQL == "":
+		return diag.Errorf(diag.Pos{}, "%s is empty", path).WithHint("give a file that holds a pipeline's SQL")
+	case len(f.SQL) > api.MaxPipelineBytes:
+		return diag.Errorf(diag.Pos{}, "%s is over the limit of %d KiB for a fleet's pipeline", path, api.MaxPipelineBytes>>10).WithHint("split it into several")
+	}
+	for offset, r := range f.SQL { // JSON would replace such bytes without a word.
+		if r == utf8.RuneError && !strings.HasPrefix(f.SQL[offset:], "\uFFFD") {
+			return diag.Errorf(diag.Pos{Source: f.source, Offset: offset}, "the pipeline is not UTF-8 text").WithHint("save it as UTF-8")
+		}
+	}
+	return nil
+}
+
+func (f *submitFlags) run(ctx context.Context, s *session, _ []string) error {
+	trial := f.Submission
+	trial.DryRun = true
+	a, err := f.send(ctx, s, trial)
+	if err != nil {
+		return err
+	}
+	planned := a.value
+	for _, warning := range planned.Warnings {
+		mistake := f.place(&warning)
+		s.say("warning: %v", mistake)
+		s.tell(mistake.Detail())
+	}
+	if s.asJSON {
+		s.tell(show.Lines(planned.Notes...))
+	} else if err := s.print(show.Lines(planned.Notes...)); err != nil && !errors.Is(err, errClosedPipe) {
+		return err // A closed pipe ends a command with status 0, so it must not stop the change.
+	}
+	if f.DryRun {
+		return s.result(a, show.Outcome(planned))
+	}
+	if planned.Effect == api.StateFresh && !f.yes {
+		if err := s.confirm(ctx, "Start version %d of %s without the state of version %d?", planned.Version, planned.Name, planned.Previous); err != nil {
+			return err
+		}
+	}
+	f.IfVersion = &planned.Previous
+	if a, err = f.send(ctx, s, f.Submission); err != nil {
+		return err
+	}
+	// Event time has moved on since the trial, and with it perhaps the switch.
+	news := slices.DeleteFunc(a.value.Notes, func(note string) bool { return slices.Contains(planned.Notes, note) })
+	return s.result(a, show.Lines(news...)+show.Outcome(a.value))
+}
+
+func (f *submitFlags) send(ctx context.Context, s *session, body api.Submission) (answer[api.Change], error) {
+	a, err := ask[api.Change](ctx, s, call{route: api.RouteSubmit, args: []string{f.name}, body: body})
+	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Line > 0 {
+		return a, f.place(refusal)
+	}
+	return a, err
+}
+
+// place finds in the pipeline's file what the hub has said of its text.
+func (f *submitFlags) place(e *api.Error) *diag.Error {
+	mistake := &diag.Error{Msg: e.Message, Hint: e.Hint}
+	if e.Line > 0 && f.source != nil {
+		mistake.Pos = f.source.At(e.Line, e.Column)
+	} else if e.Line > 0 {
+		mistake.Msg = fmt.Sprintf("line %d, column %d of that version: %s", e.Line, e.Column, e.Message)
+	}
+	return mistake
+}
