@@ -64,6 +64,9 @@ type store struct {
 	reported sync.Map // The losses that Salvage has been told of.
 	localKey string   // Signs the credentials of this process.
 
+	dumping   sync.Mutex
+	heldSince atomic.Pointer[time.Time] // Since when a dump keeps trims off, or nil.
+
 	registering sync.Mutex
 	registered  map[string]*server.Account
 
@@ -137,7 +140,14 @@ func (b *Broker) start() (err error) {
 		return errors.New("the server did not come up")
 	}
 	b.registered[""] = b.server.GlobalAccount()
-	return nil
+	if !b.clustered() {
+		return nil
+	}
+	a, err := b.Local()
+	if err != nil {
+		return err
+	}
+	return b.followHolds(a.conn)
 }
 
 // WithContext returns a view of b. What is opened through it fails as soon as ctx ends.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -178,29 +177,6 @@ func peerID(name string) string {
 		id[i] = digits[int(b)%len(digits)]
 	}
 	return string(id)
-}
-
-// call makes a request of the JetStream API that the client library lacks. reply may be nil.
-func (a *Account) call(ctx context.Context, subject string, request, reply any) error {
-	body, err := json.Marshal(request)
-	if err != nil {
-		return err
-	}
-	m, err := a.conn.RequestWithContext(ctx, subject, body)
-	if err != nil {
-		return err
-	}
-	var refusal struct{ Error *jetstream.APIError }
-	if err := json.Unmarshal(m.Data, &refusal); err != nil {
-		return err
-	}
-	if refusal.Error != nil {
-		return refusal.Error
-	}
-	if reply == nil {
-		return nil
-	}
-	return json.Unmarshal(m.Data, reply)
 }
 
 // Replicate asks for Replicas copies of every stream that has another number. The copies are made

@@ -14,7 +14,10 @@ const maxLogLines = 3
 
 var (
 	// expectedLines are in complaints about how the server is set up on purpose.
-	expectedLines = []string{"Error listening on port: ", "TLS certificate chain and hostname of solicited routes"}
+	expectedLines = []string{
+		"Error listening on port: ", "failed to be ready for connections", "TLS certificate chain and hostname of solicited routes",
+		"Waiting for routing", "Metalayer blocking snapshot", "on catchup request",
+	}
 	// failureLines are in the complaints after which the server, or one of its streams, takes no
 	// more writes. It gives no other sign of that.
 	failureLines = []string{"will be DISABLED", "Critical write error", "critical write error"}

@@ -33,6 +33,11 @@ func checkName(name string) error {
 	return nil
 }
 
+// isFolderName reports whether name may be that of a stream or of a bucket's stream.
+func isFolderName(name string) bool {
+	return filepath.IsLocal(name) && !strings.ContainsAny(name, "./\\*> \t\r\n")
+}
+
 // open never updates a stream's configuration, since the server does not do that atomically.
 func (a *Account) open(config jetstream.StreamConfig) (*Stream, error) {
 	if err := checkName(config.Name); err != nil {
@@ -107,7 +112,7 @@ func (a *Account) Streams(ctx context.Context) (names []string, err error) {
 
 // DeleteStream deletes a stream and its messages, if it exists.
 func (a *Account) DeleteStream(ctx context.Context, name string) error {
-	if !filepath.IsLocal(name) || strings.ContainsAny(name, `./\`) {
+	if !isFolderName(name) {
 		return checkName(name)
 	}
 	// The mark goes first, or a crash would make the deletion look like damage.

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -62,6 +63,30 @@ func (a *Account) try(timeout time.Duration, attempt func(context.Context) error
 	ctx, cancel := context.WithTimeout(a.ctx, timeout)
 	defer cancel()
 	return attempt(ctx)
+}
+
+// call makes a request of the JetStream API in the server's own types. reply may be nil.
+func (a *Account) call(ctx context.Context, subject string, request, reply any) error {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return err
+	}
+	m, err := a.conn.RequestWithContext(ctx, subject, body)
+	if err != nil {
+		return err
+	}
+	if err := refusalIn(m.Data); err != nil || reply == nil {
+		return err
+	}
+	return json.Unmarshal(m.Data, reply)
+}
+
+func refusalIn(reply []byte) error {
+	var refusal struct{ Error *jetstream.APIError }
+	if err := json.Unmarshal(reply, &refusal); err != nil || refusal.Error == nil {
+		return err
+	}
+	return refusal.Error
 }
 
 // isTransient reports whether a change of leader or of members may have caused err.

@@ -84,16 +84,34 @@ func (s *Stream) Bounds() (first, last uint64, err error) {
 }
 
 // state makes one attempt to ask the stream's leader what it holds.
-func (s *Stream) state(ctx context.Context) (jetstream.StreamState, error) {
-	fresh, err := s.account.js.Stream(ctx, s.name)
+func (s *Stream) state(ctx context.Context) (server.StreamState, error) {
+	info, err := s.askInfo(ctx)
 	if err != nil {
-		return jetstream.StreamState{}, s.doubt(err)
-	}
-	info := fresh.CachedInfo()
-	if s.account.broker.clustered() && (info.Cluster == nil || info.Cluster.Leader == "") {
-		return jetstream.StreamState{}, errUnsettled // A replica has answered for want of a leader.
+		return server.StreamState{}, err
 	}
 	return info.State, nil
+}
+
+func (s *Stream) info() (info *server.StreamInfo, err error) {
+	err = s.account.retry(func(ctx context.Context) (err error) {
+		info, err = s.askInfo(ctx)
+		return err
+	})
+	return info, err
+}
+
+func (s *Stream) askInfo(ctx context.Context) (*server.StreamInfo, error) {
+	info := &server.StreamInfo{}
+	if err := s.account.call(ctx, fmt.Sprintf(server.JSApiStreamInfoT, s.name), struct{}{}, info); err != nil {
+		return nil, s.doubt(err)
+	}
+	if s.account.broker.clustered() && (info.Cluster == nil || info.Cluster.Leader == "") {
+		return nil, errUnsettled // A replica has answered for want of a leader.
+	}
+	if info.State.LastSeq == 0 {
+		info.State.FirstSeq = 0 // A replica that has caught up with nothing says 1.
+	}
+	return info, nil
 }
 
 // doubt turns the denial of an open stream into a reason to ask again: a node that is catching up
@@ -119,13 +137,20 @@ func lastInRefusal(err error) (last uint64) {
 }
 
 // TrimBefore removes the messages before seq, which must exist. After a crash some may be back.
+// During a Dump it leaves them to a later call.
 func (s *Stream) TrimBefore(seq uint64) error {
-	if seq <= 1 {
+	if seq <= 1 || s.account.broker.isHeld() {
 		return nil
 	}
-	return s.explain("trim", s.account.retry(func(ctx context.Context) error {
-		return s.doubt(s.handle.Purge(ctx, jetstream.WithPurgeSequence(seq)))
-	}))
+	return s.explain("trim", s.purgeBefore(seq))
+}
+
+func (s *Stream) purgeBefore(seq uint64) error {
+	return s.account.retry(func(ctx context.Context) error { return s.purge(ctx, server.JSApiStreamPurgeRequest{Sequence: seq}) })
+}
+
+func (s *Stream) purge(ctx context.Context, request server.JSApiStreamPurgeRequest) error {
+	return s.doubt(s.account.call(ctx, fmt.Sprintf(server.JSApiStreamPurgeT, s.name), request, nil))
 }
 
 func (s *Stream) explain(verb string, err error) error {

@@ -14,12 +14,19 @@ import (
 
 const maxRecordBytes = 2 << 30
 
+// ErrFenced is the cause when an append fails because another Log of the task has appended.
+var ErrFenced = errors.New("another owner of the task has taken over")
+
+// Stream returns the name of the stream that holds a task's log.
+func Stream(task string) string { return broker.LogPrefix + task }
+
 // Log is one task's commit log. It is not safe for concurrent use, and needs no closing.
 type Log struct {
-	task   string
-	stream *broker.Stream
-	last   uint64
-	buffer []byte
+	task     string
+	stream   *broker.Stream
+	last     uint64
+	buffer   []byte
+	salvaged bool
 }
 
 // Open opens the log of a task, whose name is of a-z, 0-9 and '-'. It also returns the last base
@@ -39,7 +46,7 @@ func (l *Log) open(b *broker.Broker) ([][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if l.stream, err = account.OpenStream("log-" + l.task); err != nil {
+	if l.stream, err = account.OpenStream(Stream(l.task)); err != nil {
 		return nil, err
 	}
 	if _, l.last, err = l.stream.Bounds(); err != nil {
@@ -65,6 +72,9 @@ func (l *Log) open(b *broker.Broker) ([][]byte, error) {
 	slices.Reverse(records)
 	return records, nil
 }
+
+// Salvaged reports whether Open had to drop committed records: all, or the newest.
+func (l *Log) Salvaged() bool { return l.salvaged }
 
 // join returns the record that begins at message start and has end as its last part.
 func (l *Log) join(start uint64, end part) ([]byte, error) {
@@ -121,7 +131,9 @@ func (l *Log) append(record []byte, base bool) error {
 	for index, done := uint32(0), false; !done; index++ {
 		p := partOf(record, base, index)
 		l.buffer = p.appendTo(l.buffer[:0], l.last+1)
-		if err := l.stream.Append(l.last, l.buffer); err != nil {
+		if err := l.stream.Append(l.last, l.buffer); errors.Is(err, broker.ErrConflict) {
+			return fmt.Errorf("%w: %w", ErrFenced, err)
+		} else if err != nil {
 			return err
 		}
 		l.last++
