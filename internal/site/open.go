@@ -1,0 +1,115 @@
+package site
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// lookEvery is how often a node without a cluster looks for its peers.
+const lookEvery = 250 * time.Millisecond
+
+var errNoPort = errors.New("the site has other nodes, so this one needs an address at which they can reach it")
+
+func open(ctx context.Context, c Config) (*Site, error) {
+	if err := c.discard(nextFolder); err != nil {
+		return nil, err
+	}
+	if c.Seed != nil {
+		if err := seed(ctx, c); err != nil {
+			return nil, err
+		}
+	}
+	lone, err := c.has(loneFolder)
+	if err != nil {
+		return nil, err
+	}
+	if lone {
+		return openLone(ctx, c)
+	}
+	r, err := readRecord(c)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(c.Peers) == 0 && r.Store == "":
+		return openLone(ctx, c)
+	case len(c.Peers) == 0:
+		if err := shrink(ctx, c, r); err != nil {
+			return nil, err
+		}
+		return openLone(ctx, c)
+	case !c.reachable():
+		return nil, errNoPort
+	case c.Founder && r.Store == "":
+		return foundOrJoin(ctx, c)
+	}
+	return join(ctx, c, r)
+}
+
+func (c Config) reachable() bool { return c.Listen != "" && c.TLS != nil }
+
+// foundOrJoin is for a founder with peers and no store. It may have been wiped, so it begins a
+// store only if the peers that answer have none.
+func foundOrJoin(ctx context.Context, c Config) (*Site, error) {
+	for {
+		switch joiners, members := knock(ctx, c.TLS, c.Peers); {
+		case members > 0:
+			return join(ctx, c, record{})
+		case joiners > 0:
+			return openLone(ctx, c)
+		}
+		if !sleep(ctx, lookEvery) {
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// openLone opens the lone store, and makes a cluster of it if a peer is waiting for one.
+func openLone(ctx context.Context, c Config) (*Site, error) {
+	if err := errors.Join(c.create(loneFolder), c.discard(clusterFolder)); err != nil {
+		return nil, err
+	}
+	lone, err := start(c, loneFolder, nil)
+	if err != nil {
+		return nil, err
+	}
+	var rest time.Duration
+	if c.joinerWaits(ctx, c.Peers) {
+		s, err := grow(ctx, lone)
+		if !errors.Is(err, errStillLone) || ctx.Err() != nil {
+			lone.Close()
+			return s, err
+		}
+		c.logf("%v; trying again in %v", err, growRest)
+		rest = growRest
+	}
+	lone.running.Go(func() { lone.awaitJoiner(rest) })
+	return lone, nil
+}
+
+func (c Config) joinerWaits(ctx context.Context, peers map[string]string) bool {
+	if !c.reachable() {
+		return false
+	}
+	joiners, _ := knock(ctx, c.TLS, peers)
+	return joiners > 0
+}
+
+// awaitJoiner asks for a reshape once a peer of a lone store is running.
+func (s *Site) awaitJoiner(rest time.Duration) {
+	for running := sleep(s.ctx, rest); running; {
+		peers, changed := s.peers.get()
+		var again <-chan time.Time
+		switch {
+		case len(peers) == 0:
+		case !s.config.reachable():
+			s.config.logf("%v", errNoPort)
+		case s.config.joinerWaits(s.ctx, peers):
+			s.end(ErrReshape)
+			return
+		default:
+			again = time.After(lookEvery)
+		}
+		running = await(s.ctx, changed, again)
+	}
+}

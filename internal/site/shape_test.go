@@ -1,0 +1,239 @@
+package site
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/headwater/headwater/internal/broker"
+)
+
+func TestASiteGrowsToFourNodesAndShrinksToOne(t *testing.T) {
+	r := newRig(t)
+	nodes := []*node{r.enrol("a").start()}
+	r.write(nodes[0])
+	for _, name := range []string{"b", "c", "d"} {
+		nodes = append(nodes, r.enrol(name).start())
+		r.announce()
+		r.settle(nodes...)
+		r.write(nodes[len(nodes)-1])
+	}
+	// The founder goes first, so the last node is one that joined.
+	for len(nodes) > 1 {
+		r.remove(nodes[0], nodes[1])
+		nodes = nodes[1:]
+		r.settle(nodes...)
+		r.write(nodes[0])
+	}
+	require.Equal(t, []string{"lone"}, foldersOf(nodes[0]))
+	require.ErrorContains(t, nodes[0].site().CanRemove("d"), "only copy")
+}
+
+func foldersOf(n *node) (names []string) {
+	for _, entry := range must(os.ReadDir(n.config.Dir)) {
+		names = append(names, entry.Name())
+	}
+	return names
+}
+
+func TestTheLastOfTwoGoesOnAloneAndGrowsAgain(t *testing.T) {
+	slow(t)
+	r, nodes := newCluster(t, "a", "b")
+	a, b := nodes[0], nodes[1]
+	r.write(a)
+	a.stop()
+	eventually(t, func(c *assert.CollectT) { assert.ErrorContains(c, b.site().CanRemove("b"), "no quorum") })
+	r.remove(a, b)
+	r.settle(b)
+	r.write(b)
+
+	again := r.enrol("a").start()
+	r.announce()
+	r.settle(again, b)
+	r.write(again)
+}
+
+func TestNodesThatEnrolTogetherFormOneStore(t *testing.T) {
+	r := newRig(t)
+	a := r.enrol("a").start()
+	r.write(a)
+	b := r.enrol("b")
+	first := r.addresses()
+	c, d := r.enrol("c"), r.enrol("d")
+	for _, n := range []*node{b, c, d} {
+		n.start()
+	}
+	a.setPeers(first)
+	r.settle(a, b, c, d) // Only d has heard of all the others.
+	r.write(c)
+	r.announce()
+	r.write(b)
+	r.settle(a, b, c, d)
+}
+
+func TestJoinersNeverFoundAStore(t *testing.T) {
+	r := newRig(t)
+	a := r.enrol("a").start()
+	r.write(a)
+	b, c := r.enrol("b"), r.enrol("c")
+	b.setPeers(r.addresses())
+	b.start()
+
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second) // More than an election.
+	defer cancel()
+	_, err := Open(ctx, c.config)
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	require.Nil(t, b.current())
+	r.write(a)
+
+	c.start()
+	r.announce()
+	r.settle(a, b, c)
+	r.write(b)
+}
+
+func TestAPeerThatNeverStartsTakesNothingDown(t *testing.T) {
+	r := newRig(t)
+	a := r.enrol("a").start()
+	r.write(a)
+	r.enrol("absent")
+	r.announce()
+	a.stop()
+	r.settle(a.start())
+	r.write(a)
+
+	b := r.enrol("b").start()
+	r.announce()
+	r.settle(a, b)
+	r.write(b)
+	require.NoError(t, b.site().CanRemove("absent"))
+}
+
+func TestAFounderMayStartAfterItsPeerIsEnrolled(t *testing.T) {
+	r := newRig(t)
+	a, b := r.enrol("a"), r.enrol("b")
+	r.announce()
+	r.awaitRoster(a.start(), b.start())
+	r.write(a)
+	r.write(b)
+}
+
+// ballast makes a move take long enough to be interrupted.
+func ballast(t *testing.T, n *node) {
+	stream := must(n.site().account.OpenStream("ballast"))
+	for i := range uint64(200) {
+		require.NoError(t, stream.Append(i, make([]byte, 10<<10)))
+	}
+}
+
+func requireBallast(t *testing.T, n *node) {
+	first, last, err := must(n.site().account.OpenStream("ballast")).Bounds()
+	require.NoError(t, err)
+	require.Equal(t, [2]uint64{1, 200}, [2]uint64{first, last})
+}
+
+func awaitPath(t *testing.T, pattern ...string) {
+	require.Eventually(t, func() bool { return len(must(filepath.Glob(filepath.Join(pattern...)))) > 0 }, longWait, time.Millisecond)
+}
+
+func TestACrashWhileGrowingLosesNothing(t *testing.T) {
+	for moment, path := range map[string]string{"copying": "jetstream/*/streams/*", "committing": "members.json"} {
+		t.Run(moment, func(t *testing.T) {
+			r := newRig(t)
+			a := r.enrol("a").start()
+			r.write(a)
+			ballast(t, a)
+			a.stop()
+			b := r.enrol("b").start()
+			r.announce()
+			_, kill := r.spawn(a)
+			awaitPath(t, a.config.path(clusterFolder), path)
+			kill()
+
+			r.settle(a.start(), b)
+			r.write(b)
+			requireBallast(t, b)
+			require.Equal(t, []string{"cluster"}, foldersOf(a))
+		})
+	}
+}
+
+func TestACrashWhileShrinkingLosesNothing(t *testing.T) {
+	slow(t)
+	r, nodes := newCluster(t, "a", "b")
+	a := nodes[0]
+	ballast(t, a)
+	a.stop()
+	nodes[1].stop()
+	a.setPeers(nil)
+	_, kill := r.spawn(a)
+	awaitPath(t, a.config.Dir, "[nl][eo][xn][te]/jetstream/*/streams/*") // next, or at the latest lone.
+	kill()
+
+	r.settle(a.start())
+	r.write(a)
+	requireBallast(t, a)
+	require.Equal(t, []string{"lone"}, foldersOf(a))
+}
+
+func TestASeedReplacesTheStoreWholeOrNotAtAll(t *testing.T) {
+	r := newRig(t)
+	a := r.enrol("a").start()
+	r.write(a)
+	var dump bytes.Buffer
+	require.NoError(t, a.site().Broker().Dump(t.Context(), &dump))
+	r.write(a)
+	a.stop()
+
+	seeded := func(data []byte) error {
+		config := a.config
+		config.Seed = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(data)), nil }
+		s, err := Open(t.Context(), config)
+		if err == nil {
+			s.Close()
+		}
+		return err
+	}
+	require.Error(t, seeded(dump.Bytes()[:dump.Len()-10]))
+	r.write(a.start())
+	a.stop()
+
+	require.NoError(t, seeded(dump.Bytes()))
+	r.written = 1
+	r.write(a.start())
+}
+
+func TestAJoinerWithoutAPortIsToldSo(t *testing.T) {
+	_, err := Open(t.Context(), Config{Dir: t.TempDir(), Site: "lyon", Node: "b", Peers: map[string]string{"a": "127.0.0.1:1"}})
+	require.ErrorIs(t, err, errNoPort)
+}
+
+func TestABadRecordIsAnErrorAndKeepsTheData(t *testing.T) {
+	for text, want := range map[string]string{`{"version":1,"sto`: broker.ErrDamaged.Error(), `{"version":2}`: "newer Headwater"} {
+		c := Config{Dir: t.TempDir(), Site: "lyon", Node: "a"}
+		require.NoError(t, c.create(clusterFolder))
+		require.NoError(t, os.WriteFile(c.recordPath(), []byte(text), 0o600))
+		_, err := Open(t.Context(), c)
+		require.ErrorContains(t, err, want)
+		require.FileExists(t, c.recordPath())
+	}
+}
+
+func FuzzParseRecord(f *testing.F) {
+	f.Add(`{"version":1,"store":"X","members":{"b":{"address":"h:1","listed":true}}}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		if r, err := parseRecord([]byte(text)); err == nil {
+			require.NotEmpty(t, r.Store)
+			require.Contains(t, text, "1")
+			require.True(t, strings.HasPrefix(strings.TrimSpace(text), "{"))
+		}
+	})
+}
