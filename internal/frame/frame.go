@@ -6,7 +6,9 @@
 //	version       1 byte
 //	packing       1 byte: whether the body is plain or zstd
 //	fingerprint   8 bytes, little-endian
+//	previous      4 bytes, little-endian
 //	task, incarnation, sequence, arrival time: varints
+//	from, until   varints: their distances from the start and the end of time
 //	body
 //	checksum      4 bytes, little-endian: CRC-32C of all that comes before
 //
@@ -23,6 +25,7 @@ import (
 
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/codec"
+	"github.com/headwater/headwater/internal/progress"
 )
 
 // Version numbers the format, including that of the columns in it.
@@ -32,7 +35,7 @@ const Version = 1
 const MaxBytes = 64 << 20
 
 const (
-	fixedBytes    = 10 // The version, packing and fingerprint.
+	fixedBytes    = 14 // The version, packing, fingerprint and previous checksum.
 	checksumBytes = 4
 	// keptBytes bounds a buffer that is kept for the next frame, so that one huge row does not pin
 	// its memory for good.
@@ -59,20 +62,29 @@ type Stream struct {
 type Header struct {
 	Fingerprint uint64 // Of all that sender and receiver must agree on.
 	Task        uint32 // The sender.
-	Incarnation uint64 // Tells apart the lives of a sender that has lost its state.
+	Incarnation uint64 // Tells apart the starts of a sender.
 	Sequence    uint64
-	Arrived     int64 // When the input that led to the frame arrived: the wall clock, in microseconds.
+	Previous    uint32 // The Sum of the frame before it, or 0.
+	Arrived     int64  // When the input that led to the frame arrived: the wall clock, in microseconds.
+	// The sender stands for its site's rows from one event time until another.
+	From, Until progress.Time
 }
+
+// Sum returns the checksum of a frame that has been built, or whose header has been read.
+func Sum(data []byte) uint32 { return binary.LittleEndian.Uint32(data[len(data)-checksumBytes:]) }
 
 // checksum uses a table that the standard library builds on first use and then shares.
 func checksum(data []byte) uint32 { return crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli)) }
 
 func appendHeader(dst []byte, h Header, p packing) []byte {
 	w := codec.Writer{Buf: binary.LittleEndian.AppendUint64(append(dst, Version, byte(p)), h.Fingerprint)}
+	w.Buf = binary.LittleEndian.AppendUint32(w.Buf, h.Previous)
 	w.Uint(uint64(h.Task))
 	w.Uint(h.Incarnation)
 	w.Uint(h.Sequence)
 	w.Int(h.Arrived)
+	w.Uint(uint64(h.From - progress.Start))
+	w.Uint(uint64(progress.End - h.Until))
 	return w.Buf
 }
 
@@ -93,7 +105,7 @@ func open(data []byte) (h Header, p packing, body []byte, err error) {
 		return h, 0, nil, tooLarge(len(data))
 	case end < fixedBytes:
 		return h, 0, nil, fmt.Errorf("%w: it is cut short at %d bytes", ErrChecksum, len(data))
-	case checksum(data[:end]) != binary.LittleEndian.Uint32(data[end:]):
+	case checksum(data[:end]) != Sum(data):
 		return h, 0, nil, fmt.Errorf("%w: its %d bytes do not match their checksum; check the disks that held it", ErrChecksum, len(data))
 	}
 	r := codec.NewReader(data[fixedBytes:end])
@@ -101,7 +113,11 @@ func open(data []byte) (h Header, p packing, body []byte, err error) {
 	if task > math.MaxUint32 {
 		r.Failf("there is no task %d", task)
 	}
-	h = Header{binary.LittleEndian.Uint64(data[2:]), uint32(task), r.Uint(), r.Uint(), r.Int()}
+	h = Header{
+		Fingerprint: binary.LittleEndian.Uint64(data[2:]), Previous: binary.LittleEndian.Uint32(data[10:]),
+		Task: uint32(task), Incarnation: r.Uint(), Sequence: r.Uint(), Arrived: r.Int(),
+		From: progress.Start + int64(r.Uint()), Until: progress.End - int64(r.Uint()),
+	}
 	if r.Err() != nil {
 		return Header{}, 0, nil, fmt.Errorf("%w: in its header: %w", ErrMalformed, r.Err())
 	}

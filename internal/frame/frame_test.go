@@ -28,7 +28,10 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-var header = Header{Fingerprint: 0x1122334455667788, Task: 3, Incarnation: 2, Sequence: 300, Arrived: 1_767_225_600_000_000}
+var header = Header{
+	Fingerprint: 0x1122334455667788, Task: 3, Incarnation: 2, Sequence: 300, Previous: 0xaabbccdd,
+	Arrived: 1_767_225_600_000_000, From: progress.Start, Until: progress.End,
+}
 
 // transcript lists each stream's rows and then its watermark.
 type transcript map[int][]string
@@ -97,7 +100,10 @@ func TestRoundTrip(t *testing.T) {
 		for i := range streams {
 			streams[i] = Stream{codectest.DrawSchema(t, 0, 3), rapid.Bool().Draw(t, "origins")}
 		}
-		h := Header{rapid.Uint64().Draw(t, "fingerprint"), rapid.Uint32().Draw(t, "task"), math.MaxUint64, 0, rapid.Int64().Draw(t, "arrived")}
+		h := Header{
+			rapid.Uint64().Draw(t, "fingerprint"), rapid.Uint32().Draw(t, "task"), math.MaxUint64, 0, rapid.Uint32().Draw(t, "previous"),
+			rapid.Int64().Draw(t, "arrived"), rapid.Int64().Draw(t, "from"), rapid.Int64().Draw(t, "until"),
+		}
 		b, d := NewBuilder(streams), NewDecoder(streams, h.Fingerprint)
 		watermarks := slices.Repeat([]progress.Time{progress.Start}, len(streams))
 		for range 3 {
@@ -163,8 +169,8 @@ func example(t require.TestingT, text string) []byte {
 // of the library may write other bytes.
 func TestVersion1(t *testing.T) {
 	require.Equal(t, []int{1, 1}, []int{Version, codec.Version})
-	const stored = "010088776655443322110302ac02808082e288d2a3060200010161020200050001140405020100080201000400000e010101000700000004686901010a9996bd53"
-	const packed = "010188776655443322110302ac02808082e288d2a30628b52ffd000065010082820811c011007f8cc3fcffb2be74d3f33e75ce03e585400ceaf0374a3ee22b3a5b6ec0bb015416022b1d1646a4a117"
+	const stored = "01008877665544332211ddccbbaa0302ac02808082e288d2a30600000200010161020200050001140405020100080201000400000e010101000700000004686901010a4b3ce111"
+	const packed = "01018877665544332211ddccbbaa0302ac02808082e288d2a306000028b52ffd000065010082820811c011007f8cc3fcffb2be74d3f33e75ce03e585400ceaf0374a3ee22b3a5b6ec0bb015416022b1d167e7c4f5e"
 	require.Equal(t, stored, hex.EncodeToString(example(t, "hi")))
 	for pinned, text := range map[string]string{stored: "hi", packed: strings.Repeat("hi", 100)} {
 		data, err := hex.DecodeString(pinned)
@@ -202,7 +208,7 @@ func TestBatchesAreJoinedAndWatermarksComeLast(t *testing.T) {
 func TestWatermarkAloneIsSmall(t *testing.T) {
 	b := NewBuilder(exampleStreams)
 	b.Advance(0, header.Arrived)
-	require.LessOrEqual(t, len(build(t, b)), 40)
+	require.LessOrEqual(t, len(build(t, b)), 46)
 }
 
 func TestDamageDeliversNothing(t *testing.T) {

@@ -14,7 +14,12 @@ import (
 //
 // To run the task, call Open, Restore, Run and Close in turn.
 func NewTask(p *plan.Plan, task *plan.Task, host *Host, latencies *Latencies) (*Task, error) {
-	t := &Task{Plan: task, plan: p, host: host, latencies: latencies, wake: make(chan struct{}, 1)}
+	return build(&Task{Plan: task, plan: p, host: host, latencies: latencies})
+}
+
+func build(t *Task) (*Task, error) {
+	p, task := t.plan, t.Plan
+	t.wake = make(chan struct{}, 1)
 	t.budget.Limit = int(min(p.Graph.Settings.MaxStateBytes, math.MaxInt))
 	for _, step := range task.Steps {
 		if step.Kind != plan.Whole {

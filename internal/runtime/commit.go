@@ -13,10 +13,11 @@ const minRebaseBytes = 1 << 20
 // commits is a task's checkpoint log. A base record holds all state and each later one what has
 // changed; a new base follows once those outweigh it, so a commit costs what changed, on average.
 type commits struct {
-	log         Log // Nil if the task takes no checkpoints.
-	incarnation uint64
+	log         Log    // Nil if the task takes no checkpoints.
+	incarnation uint64 // Of this start.
 	resumed     bool
 	behind      bool // Whether anything has changed since the last commit began.
+	urgent      bool // Whether some change must not wait for the next periodic commit.
 	last        time.Time
 	inFlight    chan error // Nil unless a commit has begun and has not been collected.
 
@@ -42,16 +43,25 @@ func (t *Task) beginCommit() error {
 	if base {
 		c.baseBytes, c.laterBytes = len(record), 0
 	}
+	handover := t.bequests()
 	work = append(work, func() error {
+		t.appending.start()
+		defer t.appending.stop()
 		if err := c.log.Append(record, base); err != nil {
 			return fmt.Errorf("writing a checkpoint: %w", err)
 		}
+		t.announce(handover)
 		return nil
 	})
+	for _, s := range t.sinks {
+		if s.holder != nil {
+			work = append(work, s.holder.Commit)
+		}
+	}
 	work = append(work, t.handOver()...)
 
 	done := make(chan error, 1)
-	c.behind, c.last, c.inFlight = false, time.Now(), done
+	c.behind, c.urgent, c.last, c.inFlight = false, false, time.Now(), done
 	t.running.Go(func() {
 		done <- inTurn(work)
 		t.notify()
@@ -101,7 +111,8 @@ func (t *Task) handOver() (work []func() error) {
 	return work
 }
 
-func inTurn(work []func() error) error {
+func inTurn(work []func() error) (err error) {
+	defer catch(&err)
 	for _, do := range work {
 		if err := do(); err != nil {
 			return err
@@ -114,7 +125,6 @@ func inTurn(work []func() error) error {
 type ledger struct{ *Task }
 
 func (l ledger) save(w *codec.Writer, _ bool) {
-	w.Uint(l.commits.incarnation)
 	w.Int(l.commits.rejectsLength)
 	for _, counter := range l.Stats.counters() {
 		w.Int(counter.Load())
@@ -123,7 +133,7 @@ func (l ledger) save(w *codec.Writer, _ bool) {
 
 func (l ledger) load(saved [][]byte) error {
 	return readNewest(saved, func(r *codec.Reader) {
-		l.commits.incarnation, l.commits.rejectsLength = r.Uint(), r.Int()
+		l.commits.rejectsLength = r.Int()
 		for _, counter := range l.Stats.counters() {
 			counter.Store(r.Int())
 		}

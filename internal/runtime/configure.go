@@ -11,6 +11,7 @@ import (
 	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/option"
 	"github.com/headwater/headwater/internal/plan"
+	"github.com/headwater/headwater/internal/progress"
 )
 
 // How far ahead of the site's clock an event time may be, unless the table says otherwise. Files
@@ -36,7 +37,8 @@ func (t *Task) configureSource(step *plan.Step, op *graph.Scan) (*scan, error) {
 		return nil, diag.Errorf(table.Options.Pos("connector"), "table %q is read, but connector '%s' can only write", table.Name, c.Name).
 			WithHint("use it as the target of INSERT INTO, or choose another connector")
 	}
-	s := &scan{task: t, step: step, op: op}
+	s := &scan{task: t, step: step, op: op, latest: progress.Start}
+	s.share, s.porter = share{scan: s, from: noCut, until: noCut}, porter{Discards: &t.discards, scan: s}
 	s.source = c.NewSource(table, format.Columns{
 		Declared: op.Table.Columns, Read: slices.Concat(op.Read, step.Spare), Spare: len(step.Spare), Zone: table.Zone,
 	})
@@ -47,12 +49,13 @@ func (t *Task) configureSource(step *plan.Step, op *graph.Scan) (*scan, error) {
 
 // configureSink reads a sink's options.
 func (t *Task) configureSink(step *plan.Step, op *graph.Sink) (*sink, error) {
-	s := &sink{task: t, step: step, delays: &t.latencies.Global}
+	s := &sink{task: t, step: step, name: plan.SinkName(op), delays: &t.latencies.Global}
 	if op.Scope == graph.Local {
 		s.delays = &t.latencies.Local
 	}
 	if op.Table == nil {
-		s.Sink = t.host.Results(step.Schema, t.plan.Graph.Settings.Zone, op.Corrections)
+		s.Sink = t.results(step, op)
+		s.holder, _ = s.Sink.(connector.Holder)
 		return s, nil
 	}
 	c, table, err := t.findConnector(step, op.Table, 0)
@@ -63,9 +66,26 @@ func (t *Task) configureSink(step *plan.Step, op *graph.Sink) (*sink, error) {
 		return nil, diag.Errorf(table.Options.Pos("connector"), "table %q is written, but connector '%s' can only read", table.Name, c.Name).
 			WithHint("insert into a table with another connector")
 	}
-	table.Corrections = op.Corrections
-	s.Sink = c.NewSink(table, step.Schema)
+	table.Corrections, table.Unattended = op.Corrections, t.fleet
+	table.Held, table.Variant, table.Notice = t.terms.Held, t.terms.Variants[op.Table.Name], t.terms.Notice
+	s.Sink, s.tap = c.NewSink(table, step.Schema), t.terms.Tap
+	s.holder, _ = s.Sink.(connector.Holder)
 	return s, table.Options.Err()
+}
+
+// results returns the sink of a bare SELECT.
+func (t *Task) results(step *plan.Step, op *graph.Sink) connector.Sink {
+	g := t.plan.Graph
+	if t.terms.Results == nil {
+		return t.host.Results(step.Schema, g.Settings.Zone, op.Corrections)
+	}
+	index := 0
+	for _, n := range g.Nodes[:step.Node.ID] {
+		if earlier, ok := n.Op.(*graph.Sink); ok && earlier.Table == nil {
+			index++
+		}
+	}
+	return t.terms.Results(step.Schema, g.Settings.Zone, op.Corrections, index)
 }
 
 func (t *Task) findConnector(step *plan.Step, table *graph.Table, columns int) (connector.Connector, connector.Table, error) {

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"encoding/json"
 
 	"github.com/headwater/headwater/internal/batch"
@@ -31,6 +32,9 @@ const (
 func (d *discards) nextOrigin(site *topology.Site, sent *batch.Batch, schema batch.Schema) {
 	d.site, d.sent, d.schema, d.seen = site, sent, schema, d.seen[:0]
 }
+
+// siteName names where the rows in hand were read.
+func (d *discards) siteName() string { return cmp.Or(d.site, d.task.Plan.Site).Name }
 
 // Reject implements operator.Discards.
 func (d *discards) Reject(b *batch.Batch, schema batch.Schema, row int, reason string) error {

@@ -54,9 +54,11 @@ type Stores struct {
 	// Log is nil if the task takes no checkpoints. Records is what it held when it was opened.
 	Log     Log
 	Records [][]byte
-	Outbox  func(*plan.Channel) (Outbox, error)
-	Inbox   func(c *plan.Channel, after uint64) (Inbox, error)
-	Rejects string // The file for rejected and late rows.
+	// Salvaged says that Log has lost records which it had stored.
+	Salvaged bool
+	Outbox   func(*plan.Channel) (Outbox, error)
+	Inbox    func(c *plan.Channel, after uint64) (Inbox, error)
+	Rejects  string // The file for rejected and late rows.
 }
 
 // Log stores checkpoints. A base record supersedes all before it.

@@ -6,7 +6,6 @@ import (
 	"io"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/headwater/headwater/internal/connector"
 	"github.com/headwater/headwater/internal/operator"
@@ -42,6 +41,8 @@ type slot struct {
 	extent  connector.Extent
 	err     error // io.EOF at the split's end.
 	decoded atomic.Bool
+	// The greatest event time of its good rows, and the greatest that they could have had.
+	latest, horizon progress.Time
 
 	peeked bool
 	first  progress.Time // What the peek found, or progress.Start.
@@ -49,7 +50,7 @@ type slot struct {
 
 // start sets the workers going. They leave at once when ctx ends. The function returned stops them
 // cleanly: they first queue all that the splits of a live source have already taken in.
-func (r *reader) start(ctx context.Context, workers int, running *sync.WaitGroup) (stop func()) {
+func (r *reader) start(ctx context.Context, workers int, running *group) (stop func()) {
 	r.changed.L = &r.mu
 	slots := 2*workers + 2
 	r.free, r.queue = make(chan *slot, slots), make(chan *slot, slots)
@@ -88,6 +89,11 @@ func (r *reader) takeTurn(ctx, reading context.Context) bool {
 		r.free <- s
 		return false
 	}
+	if c.abandoned.Load() {
+		r.free <- s
+		r.update(func() { r.cursors.drop(c) })
+		return true
+	}
 	if s == nil {
 		s = r.newSlot()
 	}
@@ -100,9 +106,9 @@ func (r *reader) takeTurn(ctx, reading context.Context) bool {
 }
 
 func (r *reader) readBlock(ctx context.Context, c *cursor, s *slot) {
-	c.waitingSince.Store(time.Now().UnixNano())
+	c.waiting.start()
 	s.extent, s.err = c.Read(ctx, s.block)
-	c.waitingSince.Store(0)
+	c.waiting.stop()
 	failed := s.err != nil
 	s.split, s.peeked = c.split, false
 	s.decoded.Store(failed)
@@ -117,7 +123,9 @@ func (r *reader) readBlock(ctx context.Context, c *cursor, s *slot) {
 	}
 	r.update(func() { r.cursors.put(c) })
 
-	latest := s.intake.Prepare(s.block.Decode(), r.horizon())
+	s.horizon = r.horizon()
+	latest := s.intake.Prepare(s.block.Decode(), s.horizon)
+	s.latest = latest
 	s.decoded.Store(true)
 	if r.timeColumn < 0 {
 		return

@@ -4,13 +4,14 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"sync"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/codec"
 	"github.com/headwater/headwater/internal/frame"
+	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/progress"
 )
@@ -24,13 +25,38 @@ type receiver struct {
 	decoder *frame.Decoder
 	inbox   Inbox
 	streams []*entry
+	inflows []inflow // For each of streams.
 
-	// Where the last frame consumed was, and who sent it.
-	position, sequence, incarnation uint64
-	limit                           atomic.Uint64 // The last sequence number to wait for.
+	chain
+	position uint64        // Of the last frame consumed.
+	limit    atomic.Uint64 // The last sequence number to wait for.
 
 	fetched chan fetched // Holds one frame. The rest wait in the inbox.
 	view    batch.Batch
+}
+
+// inflow is what a receiver knows of one stream, besides its entry.
+type inflow struct {
+	tables   []string  // Those that its rows come from.
+	moved    time.Time // When its watermark last did, or the task started.
+	partials bool
+	taken    progress.Time // The end of the last pane that has come.
+	skip     progress.Time // Panes through this one came in an earlier life of the sender.
+	fresh    paneFilter
+}
+
+func newInflow(send *plan.Step) inflow {
+	in := inflow{moved: time.Now(), partials: send.Inputs[0].Kind == plan.Partial, taken: progress.Start, skip: progress.Start}
+	if in.partials {
+		in.fresh.kept = batch.New(send.Schema)
+	}
+	for _, step := range upstream(send, func(step *plan.Step) []*plan.Step { return step.Inputs }) {
+		if scan, ok := step.Node.Op.(*graph.Scan); ok && step.Kind == plan.Whole {
+			in.tables = append(in.tables, scan.Table.Name)
+		}
+	}
+	slices.Sort(in.tables)
+	return in
 }
 
 type fetched struct {
@@ -44,14 +70,14 @@ func newReceiver(t *Task, c *plan.Channel) *receiver {
 		task: t, channel: c, decoder: frame.NewDecoder(t.frameStreams(c), t.plan.ChannelFingerprint(c)),
 		fetched: make(chan fetched, 1),
 	}
-	for range c.Streams {
-		r.streams = append(r.streams, &entry{})
+	for _, receive := range c.Streams {
+		r.streams, r.inflows = append(r.streams, &entry{}), append(r.inflows, newInflow(receive.Inputs[0]))
 	}
 	r.limit.Store(noLimit)
 	return r
 }
 
-func (r *receiver) start(ctx context.Context, running *sync.WaitGroup) {
+func (r *receiver) start(ctx context.Context, running *group) {
 	running.Go(func() {
 		for f := (fetched{}); f.err == nil; r.task.notify() {
 			if f.frame, f.position, f.err = r.inbox.Next(ctx); ctx.Err() != nil {
@@ -68,21 +94,29 @@ func (r *receiver) start(ctx context.Context, running *sync.WaitGroup) {
 
 func (r *receiver) entries() []*entry { return r.streams }
 
-func (r *receiver) ready() bool { return len(r.fetched) > 0 }
+func (r *receiver) ready() bool {
+	return len(r.fetched) > 0 && (!r.task.paused() || !slices.ContainsFunc(r.inflows, func(in inflow) bool { return !in.partials }))
+}
 
 func (r *receiver) done() bool { return ended(r) || r.sequence >= r.limit.Load() }
 
 func (r *receiver) consume() error {
 	f := <-r.fetched
+	var h frame.Header
 	if f.err == nil {
-		f.err = r.admit(f.frame)
+		h, f.err = frame.ReadHeader(f.frame)
+	}
+	if f.err == nil && !r.task.fleet && !r.continuedBy(h) {
+		f.err = fmt.Errorf("frame %d does not follow frame %d: a site's data was replaced or lost; start again with an empty data directory",
+			h.Sequence, r.sequence)
 	}
 	if f.err != nil {
 		return fmt.Errorf("receiving from %s: %w", r.channel.From.Site.Name, f.err)
 	}
-	_, err := r.decoder.Decode(f.frame, r.rows, func(stream int, to progress.Time) error { return r.streams[stream].advance(to) })
-	if err != nil {
-		return err
+	if r.continuedBy(h) || !r.repeats(h) {
+		if err := r.take(h, f.frame); err != nil {
+			return err
+		}
 	}
 	r.position = f.position
 	if r.task.commits.log == nil {
@@ -91,45 +125,63 @@ func (r *receiver) consume() error {
 	return nil
 }
 
-// admit checks that a frame is the next from the same sender, so that a site whose store was wiped
-// or replaced is never counted twice.
-func (r *receiver) admit(data []byte) error {
-	h, err := frame.ReadHeader(data)
-	if err != nil {
-		return err
+// take pushes a frame that has not come before through the operators.
+func (r *receiver) take(h frame.Header, data []byte) error {
+	var broken *breach
+	if !r.continuedBy(h) {
+		broken = r.mend(h)
 	}
-	if h.Sequence != r.sequence+1 || r.sequence > 0 && h.Incarnation != r.incarnation {
-		return fmt.Errorf("frame %d of incarnation %x came after frame %d of incarnation %x: "+
-			"a site's data was replaced or lost; start again with an empty data directory",
-			h.Sequence, h.Incarnation, r.sequence, r.incarnation)
+	r.add(h, frame.Sum(data))
+	r.task.arrived = time.UnixMicro(h.Arrived)
+	for _, e := range r.streams {
+		if e.watermark != progress.End {
+			e.from, e.until = max(e.from, h.From), h.Until
+		}
 	}
-	r.sequence, r.incarnation, r.task.arrived = h.Sequence, h.Incarnation, time.UnixMicro(h.Arrived)
-	return nil
+	_, err := r.decoder.Decode(data, r.rows, r.advance)
+	if err == nil && broken != nil {
+		r.tell(broken)
+	}
+	return err
+}
+
+func (r *receiver) advance(stream int, to progress.Time) error {
+	if to > r.streams[stream].watermark {
+		r.inflows[stream].moved = time.Now()
+	}
+	return r.streams[stream].advance(to)
 }
 
 func (r *receiver) save(w *codec.Writer, _ bool) {
 	w.Uint(r.position)
-	w.Uint(r.sequence)
-	w.Uint(r.incarnation)
-	for _, e := range r.streams {
-		w.Int(e.watermark)
+	r.write(w)
+	for i, e := range r.streams {
+		for _, at := range []progress.Time{e.watermark, e.from, e.until, r.inflows[i].taken, r.inflows[i].skip} {
+			w.Int(at)
+		}
 	}
 }
 
 func (r *receiver) load(saved [][]byte) error {
 	return readNewest(saved, func(in *codec.Reader) {
-		r.position, r.sequence, r.incarnation = in.Uint(), in.Uint(), in.Uint()
-		for _, e := range r.streams {
-			e.watermark = in.Int()
+		r.position = in.Uint()
+		r.read(in)
+		for i, e := range r.streams {
+			e.watermark, e.from, e.until, r.inflows[i].taken, r.inflows[i].skip = in.Int(), in.Int(), in.Int(), in.Int(), in.Int()
 		}
 	})
 }
 
 func (r *receiver) rows(stream int, b *batch.Batch) error {
-	if b.Len == 0 {
+	receive, in := r.channel.Streams[stream], &r.inflows[stream]
+	if in.partials {
+		if b = in.fresh.after(b, in.skip); b.Len > 0 {
+			in.taken = max(in.taken, slices.Max(b.Columns[0].Ints))
+		}
+	}
+	if b.Len == 0 || in.skip == progress.End {
 		return nil
 	}
-	receive := r.channel.Streams[stream]
 	r.task.discards.nextOrigin(r.channel.From.Site, b, receive.Inputs[0].Schema)
 	r.view = *b
 	r.view.Columns = b.Columns[:len(receive.Schema)]

@@ -29,15 +29,13 @@ type saver interface {
 func (t *Task) listParts() []part {
 	parts := []part{{"task", ledger{t}}}
 	for _, s := range t.scans {
-		parts = append(parts, part{"scan " + s.op.Table.Name, s})
-	}
-	taken := map[string]int{}
-	for _, h := range slices.Backward(t.holders) {
-		name := fmt.Sprintf("state %d.%d %s", h.step.Node.ID, h.step.Kind, h.step.For.Name)
-		if taken[name]++; taken[name] > 1 { // One view, read in two scopes.
-			name += fmt.Sprint(" ", taken[name])
+		if t.fleet {
+			parts = append(parts, part{"share of " + s.step.Name, &s.share})
 		}
-		parts = append(parts, part{name, h})
+		parts = append(parts, part{s.step.Name, s})
+	}
+	for _, h := range slices.Backward(t.holders) {
+		parts = append(parts, part{h.step.Name, h})
 	}
 	peer := func(task *plan.Task) string { return fmt.Sprint(task.Site.Name, " ", task.Key) }
 	for _, r := range t.receivers {
@@ -47,7 +45,7 @@ func (t *Task) listParts() []part {
 		parts = append(parts, part{"to " + peer(s.channel.To), s})
 	}
 	for _, s := range t.sinks {
-		parts = append(parts, part{fmt.Sprint("sink ", s.step.Node.ID), s})
+		parts = append(parts, part{s.step.Name, s})
 	}
 	return parts
 }
@@ -64,8 +62,9 @@ func writeRecord(parts []part, all bool) []byte {
 	return record.Buf
 }
 
-// readRecords returns the sections of each part, newest first.
-func readRecords(parts []part, records [][]byte) (map[string][][]byte, error) {
+// readRecords returns the sections of each part, newest first. In a fleet, a sender that has
+// joined has none.
+func readRecords(parts []part, records [][]byte, fleet bool) (map[string][][]byte, error) {
 	sections := map[string][][]byte{}
 	for _, record := range slices.Backward(records) {
 		r := codec.NewReader(record)
@@ -81,7 +80,8 @@ func readRecords(parts []part, records [][]byte) (map[string][][]byte, error) {
 		}
 	}
 	for _, p := range parts {
-		if len(sections[p.name]) != len(records) {
+		_, sender := p.saver.(*receiver)
+		if n := len(sections[p.name]); n != len(records) && (n > 0 || !sender || !fleet) {
 			return nil, fmt.Errorf("it lacks the part %q; start again with an empty data directory", p.name)
 		}
 	}

@@ -3,21 +3,24 @@ package runtime
 import (
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
+	"time"
 
 	"github.com/headwater/headwater/internal/codec"
 	"github.com/headwater/headwater/internal/rejects"
 )
 
 // Restore goes back to the task's last checkpoint, if it has one, and opens its sinks and channels.
-func (t *Task) Restore(stores Stores) error {
+func (t *Task) Restore(stores Stores) (err error) {
+	defer catch(&err)
 	t.commits = commits{log: stores.Log, incarnation: uint64(rand.Uint32()), resumed: len(stores.Records) > 0}
 	t.wire(stores.Log != nil)
 	t.parts = t.listParts()
 	unreadable := func(err error) error {
 		return fmt.Errorf("cannot read the checkpoint of %q at %s: %w", t.Plan.Name, t.Plan.Site.Name, err)
 	}
-	sections, err := readRecords(t.parts, stores.Records)
+	sections, err := readRecords(t.parts, stores.Records, t.fleet)
 	if err != nil {
 		return unreadable(err)
 	}
@@ -29,6 +32,9 @@ func (t *Task) Restore(stores Stores) error {
 		}
 	}
 	t.discards.task = t
+	if stores.Salvaged { // The lost checkpoints' rows may not be there to read again.
+		t.commits.rejectsLength = math.MaxInt64
+	}
 	if t.discards.file, err = rejects.Open(stores.Rejects, t.commits.rejectsLength); err != nil {
 		return err
 	}
@@ -42,6 +48,11 @@ func (t *Task) Restore(stores Stores) error {
 			return err
 		}
 	}
+	if handover := t.bequests(); handover != nil {
+		t.handover.Store(&handover)
+	}
+	t.committed.Store(t.commits.resumed)
+	t.publish()
 	return nil
 }
 
@@ -53,6 +64,10 @@ func (t *Task) Resumed() bool { return t.commits.resumed }
 // where it started.
 func (t *Task) resume() error {
 	if err := inTurn(t.handOver()); err != nil {
+		return err
+	}
+	t.arrived, t.surveys.stale = time.Now(), true
+	if err := t.closeDormant(); err != nil {
 		return err
 	}
 	for _, in := range t.inputs {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	goruntime "runtime"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -38,6 +37,9 @@ type scan struct {
 	changed  []*split     // Since the last checkpoint.
 	gone     []savedSplit // Finished splits that the source no longer lists, those gone longest first.
 	frontier *progress.Frontier
+	latest   progress.Time // The greatest event time consumed.
+	share    share
+	porter   porter
 
 	reader      reader
 	head        *slot  // Taken from the reader's queue, but not yet consumed.
@@ -54,11 +56,14 @@ type split struct {
 	done     int64
 	changed  bool
 	closed   bool
+	future   bool // Whether its latest rows were ahead of the clock.
 
 	// The watermark that its last rows gave it, and when. An idle split goes on from there.
-	shown        progress.Time
-	shownAt      time.Time
-	waitingSince atomic.Int64 // When the Read in progress began, in Unix nanoseconds, or 0.
+	shown   progress.Time
+	shownAt time.Time
+
+	waiting   stopwatch   // Of the Read in progress.
+	abandoned atomic.Bool // Whether it has ended before its rows have.
 }
 
 func (s *scan) open() error {
@@ -91,7 +96,7 @@ func (s *scan) open() error {
 	return nil
 }
 
-func (s *scan) start(ctx context.Context, running *sync.WaitGroup) {
+func (s *scan) start(ctx context.Context, running *group) {
 	r := &s.reader
 	r.live, r.horizon, r.notify = s.source.Live(), s.horizon, s.task.notify
 	r.newSlot = func() *slot {
@@ -157,9 +162,11 @@ func (s *scan) queued() bool {
 	return s.head != nil
 }
 
-func (s *scan) ready() bool { return s.queued() && s.head.decoded.Load() }
+func (s *scan) ready() bool { return s.queued() && s.head.decoded.Load() && !s.task.paused() }
 
-func (s *scan) done() bool { return s.reader.working.Load() == 0 && !s.queued() }
+func (s *scan) drained() bool { return s.reader.working.Load() == 0 && !s.queued() }
+
+func (s *scan) done() bool { return s.drained() && (s.share.yielded || !s.share.hurried) }
 
 func (s *scan) consume() error {
 	slot, sp, t := s.head, s.head.split, s.task
@@ -167,6 +174,8 @@ func (s *scan) consume() error {
 	defer func() { s.reader.free <- slot }()
 	done := sp.done
 	switch {
+	case sp.abandoned.Load():
+		return nil
 	case slot.peeked:
 		t.arrived = time.Now()
 		if slot.first != progress.Start {
@@ -182,11 +191,12 @@ func (s *scan) consume() error {
 		return slot.err
 	default:
 		t.arrived = slot.extent.Arrived
-		t.Stats.Read.Add(int64(slot.intake.Records()))
 		t.discards.nextOrigin(t.Plan.Site, nil, nil)
-		if err := slot.intake.Deliver(&sp.time, &t.discards, s.next); err != nil {
+		records, err := s.porter.deliver(slot)
+		if t.Stats.Read.Add(int64(records)); err != nil {
 			return err
 		}
+		s.latest = max(s.latest, slot.latest)
 		sp.position, done = append(sp.position[:0], slot.extent.Position...), slot.extent.Done
 		sp.shown, sp.shownAt = sp.time.Watermark, t.arrived
 	}
@@ -200,7 +210,13 @@ func (s *scan) moved(sp *split) error {
 	if !sp.changed {
 		sp.changed, s.changed = true, append(s.changed, sp)
 	}
+	if s.share.yielded && s.shownBy(sp) >= s.share.until.Past {
+		s.abandon(sp)
+	}
 	s.frontier.Advance(sp.index, sp.time.Watermark)
+	if s.task.surveys.stale = true; s.share.yielded && s.frontier.Low() == progress.End {
+		s.stopReading()
+	}
 	return s.advance(s.frontier.Low())
 }
 
@@ -208,8 +224,7 @@ func (s *scan) moved(sp *split) error {
 // Read waits for it, so not while back-pressure, alignment or unread rows hold it.
 func (s *scan) advanceIdle(now time.Time) error {
 	for _, sp := range s.splits {
-		since := sp.waitingSince.Load()
-		if since == 0 || now.Sub(time.Unix(0, since)) < s.idleTimeout || s.queued() {
+		if sp.waiting.elapsed(now) < s.idleTimeout || s.queued() {
 			continue
 		}
 		// A split that has shown no event time has only the clock to go by.

@@ -3,6 +3,7 @@ package runtime
 import (
 	"slices"
 
+	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/codec"
 	"github.com/headwater/headwater/internal/connector"
 	"github.com/headwater/headwater/internal/diag"
@@ -27,20 +28,30 @@ func (was savedSplit) write(w *codec.Writer) {
 	w.Bytes(was.position)
 }
 
+func (sp *split) saved() savedSplit {
+	return savedSplit{sp.Name(), sp.time.Watermark, sp.done, sp.position}
+}
+
 // save writes where the splits are: all of them, or those that have moved since the last save.
 func (s *scan) save(w *codec.Writer, all bool) {
-	splits := s.changed
 	if all {
-		splits = s.splits
-		for _, was := range s.gone {
-			was.write(w)
+		s.writeSplits(w)
+	}
+	for _, sp := range s.changed {
+		if sp.changed = false; !all {
+			sp.saved().write(w)
 		}
 	}
-	for _, sp := range splits {
-		savedSplit{sp.Name(), sp.time.Watermark, sp.done, sp.position}.write(w)
-		sp.changed = false
-	}
 	s.changed = s.changed[:0]
+}
+
+func (s *scan) writeSplits(w *codec.Writer) {
+	for _, was := range s.gone {
+		was.write(w)
+	}
+	for _, sp := range s.splits {
+		sp.saved().write(w)
+	}
 }
 
 // readSplits returns the latest state of each split, in the order of the base record, and the
@@ -64,9 +75,32 @@ func readSplits(saved [][]byte) (splits []savedSplit, index map[string]int, err 
 	return splits, index, nil
 }
 
-// load puts each split back where it was, given what save wrote, newest first. One that is new
-// starts at the watermark already reached, so its rows for closed windows are late.
-func (s *scan) load(saved [][]byte) error {
+// load puts each split where it is to start, given what save wrote, newest first.
+func (s *scan) load(saved [][]byte) (err error) {
+	terms, table := &s.task.terms, s.op.Table.Name
+	floor, joins := terms.Floors[table]
+	switch {
+	case len(saved) > 0:
+		err = s.goOn(saved)
+	case terms.Handover[table] != nil:
+		err = s.inherit(terms.Handover[table])
+	case joins && s.op.Time >= 0:
+		for _, sp := range s.splits {
+			sp.time.Watermark = min(floor, batch.MaxTimestamp) // Even after the end, its rows are read and counted.
+		}
+	}
+	for _, sp := range s.splits {
+		s.task.Stats.Done.Add(sp.done)
+		s.frontier.Advance(sp.index, sp.time.Watermark)
+	}
+	s.gone = s.gone[max(len(s.gone)-maxGoneSplits, 0):]
+	s.watermark = max(s.frontier.Low(), s.share.from.At)
+	return err
+}
+
+// goOn puts each split back where it was. One that is new starts at the watermark already reached,
+// so its rows for closed windows are late.
+func (s *scan) goOn(saved [][]byte) error {
 	splits, unseen, err := readSplits(saved)
 	if err != nil {
 		return err
@@ -80,57 +114,77 @@ func (s *scan) load(saved [][]byte) error {
 	}
 	var added []*split
 	for _, sp := range s.splits {
-		was := savedSplit{watermark: reached}
-		if i, known := unseen[sp.Name()]; known {
-			was = splits[i]
-			delete(unseen, sp.Name())
-			if err := s.resume(sp, was); err != nil {
-				return err
-			}
-		} else {
+		i, known := unseen[sp.Name()]
+		if delete(unseen, sp.Name()); !known {
 			added = append(added, sp)
+		} else if err := s.resume(sp, splits[i]); err != nil {
+			return err
 		}
-		sp.time.Watermark, sp.done, sp.position = was.watermark, was.done, was.position
-		s.task.Stats.Done.Add(sp.done)
-		s.frontier.Advance(sp.index, was.watermark)
 	}
 	for _, was := range splits {
-		if _, gone := unseen[was.name]; !gone {
-			continue
+		if _, gone := unseen[was.name]; gone {
+			if err := s.forgo(was); err != nil {
+				return err
+			}
 		}
-		if was.watermark != progress.End {
-			return s.mismatch("%s is gone from table %q, but the run in this data directory has not read all of it", was.name, s.op.Table.Name).
-				WithHint("put it back, or use an empty data directory to start again")
-		}
-		s.gone = append(s.gone, was)
 	}
-	if err := s.refuseRenamed(added); err != nil {
+	if added, err = s.withoutRenamed(added); err != nil {
 		return err
 	}
-	if len(added) > 0 && reached == progress.End {
-		return s.mismatch("%s is new, but the run in this data directory has read table %q to its end", added[0].Name(), s.op.Table.Name).
-			WithHint(againHint)
+	for _, sp := range added {
+		if sp.time.Watermark = reached; reached == progress.End {
+			sp.passOver()
+		}
 	}
-	s.gone = s.gone[max(len(s.gone)-maxGoneSplits, 0):]
-	s.watermark = s.frontier.Low()
+	if len(added) > 0 && reached == progress.End && !s.share.yielded {
+		return s.tolerate(s.mismatch("%s is new, but the run in this data directory has read table %q to its end", added[0].Name(), s.op.Table.Name).
+			WithHint(againHint), "table %q has been read to its end, so %d new splits are not read, the first being %s",
+			s.op.Table.Name, len(added), added[0].Name())
+	}
 	return nil
 }
 
+// passOver ends a split without reading it.
+func (sp *split) passOver() {
+	sp.time.Watermark, sp.done, sp.position = progress.End, max(sp.Size(), 0), nil
+}
+
+// forgo remembers a split that the source does not list.
+func (s *scan) forgo(was savedSplit) error {
+	reached := was.watermark
+	was.watermark = progress.End
+	if s.gone = append(s.gone, was); reached == progress.End {
+		return nil
+	}
+	return s.tolerate(s.mismatch("%s is gone from table %q, but the run in this data directory has not read all of it", was.name, s.op.Table.Name).
+		WithHint("put it back, or use an empty data directory to start again"),
+		"%s is gone from table %q, so its rows from about event time %s on are not counted",
+		was.name, s.op.Table.Name, s.task.timeText(reached))
+}
+
 func (s *scan) resume(sp *split, was savedSplit) error {
+	sp.time.Watermark, sp.done, sp.position = was.watermark, was.done, was.position
 	if was.watermark == progress.End && sp.Size() >= 0 && sp.Size() != was.done {
-		return s.mismatch("%s has changed since the run in this data directory read it to its end", sp.Name()).WithHint(againHint)
+		sp.passOver()
+		return s.tolerate(s.mismatch("%s has changed since the run in this data directory read it to its end", sp.Name()).WithHint(againHint),
+			"%s has changed since table %q was done with it, and is not read again", sp.Name(), s.op.Table.Name)
 	}
 	if len(was.position) == 0 {
 		return nil
 	}
-	return sp.Resume(was.position) // Also if it has ended, so that a file that was replaced is noticed.
+	err := sp.Resume(was.position) // Also if it has ended, so that a file that was replaced is noticed.
+	if err == nil {
+		return nil
+	}
+	sp.passOver()
+	return s.tolerate(err, "table %q reads no more of %s, as its rows might count twice: %v", s.op.Table.Name, sp.Name(), err)
 }
 
-// refuseRenamed looks among new splits for one that has been read under another name.
-func (s *scan) refuseRenamed(added []*split) error {
+// withoutRenamed returns the new splits but for those that have been read under another name.
+func (s *scan) withoutRenamed(added []*split) (others []*split, err error) {
 	source, ok := s.source.(connector.Identifier)
 	if !ok || len(s.gone) == 0 {
-		return nil
+		return added, nil
 	}
 	type content struct {
 		size     int64
@@ -143,12 +197,28 @@ func (s *scan) refuseRenamed(added []*split) error {
 		}
 	}
 	for _, sp := range added {
-		if old, found := names[content{sp.Size(), source.IdentityOf(sp.Split)}]; found {
-			return s.mismatch("%s has the size and the beginning of %s, which the run in this data directory has read and which is gone; "+
-				"if it was renamed, its rows would count twice", sp.Name(), old).
-				WithHint("give it its old name, or move it out of the table's path; if it is another file, put %s back for one run", old)
+		old, found := names[content{sp.Size(), source.IdentityOf(sp.Split)}]
+		if !found {
+			others = append(others, sp)
+			continue
+		}
+		sp.passOver()
+		mistake := s.mismatch("%s has the size and the beginning of %s, which the run in this data directory has read and which is gone; "+
+			"if it was renamed, its rows would count twice", sp.Name(), old).
+			WithHint("give it its old name, or move it out of the table's path; if it is another file, put %s back for one run", old)
+		if err := s.tolerate(mistake, "%s is not read, as it seems to be %s under another name", sp.Name(), old); err != nil {
+			return nil, err
 		}
 	}
+	return others, nil
+}
+
+// tolerate returns mistake, unless nobody is there to mend it. Then it gives a notice.
+func (s *scan) tolerate(mistake error, format string, args ...any) error {
+	if !s.task.fleet {
+		return mistake
+	}
+	s.task.notice(format, args...)
 	return nil
 }
 

@@ -33,12 +33,14 @@ type sender struct {
 	builder     *frame.Builder
 	fingerprint uint64
 	outbox      Outbox
+	busy        stopwatch
 
 	watermarks []progress.Time // The last given to the builder, for each stream.
 	arrived    time.Time       // Of the first thing in the builder.
 	sealed     time.Time
 
 	sequence     uint64   // Of the last frame built.
+	sum          uint32   // Of that frame.
 	position     uint64   // In the outbox. While a commit is in flight, that owns it.
 	pending      [][]byte // Built since the last commit began.
 	pendingBytes int
@@ -60,14 +62,15 @@ func (s *sender) seal() error {
 		return nil
 	}
 	t := s.task
+	from, until := t.span()
 	data, err := s.builder.Build(frame.Header{
 		Fingerprint: s.fingerprint, Task: uint32(t.Plan.Key), Incarnation: t.commits.incarnation,
-		Sequence: s.sequence + 1, Arrived: s.arrived.UnixMicro(),
+		Sequence: s.sequence + 1, Previous: s.sum, Arrived: s.arrived.UnixMicro(), From: from, Until: until,
 	})
 	if err != nil {
 		return fmt.Errorf("sending to %s: %w", s.channel.To.Site.Name, err)
 	}
-	s.sequence, s.sealed = s.sequence+1, time.Now()
+	s.sequence, s.sum, s.sealed = s.sequence+1, frame.Sum(data), time.Now()
 	s.pending, s.pendingBytes = append(s.pending, data), s.pendingBytes+len(data)
 	if t.commits.log == nil {
 		return s.send(s.takePending())
@@ -88,7 +91,9 @@ func (s *sender) takePending() [][]byte {
 
 // send puts frames in the outbox. It waits while that is full.
 func (s *sender) send(frames [][]byte) error {
+	defer s.busy.stop()
 	for _, data := range frames {
+		s.busy.start()
 		position, err := s.outbox.Append(s.task.ctx, s.position, data)
 		if err != nil {
 			return fmt.Errorf("sending to %s: %w", s.channel.To.Site.Name, err)
@@ -101,6 +106,7 @@ func (s *sender) send(frames [][]byte) error {
 func (s *sender) save(w *codec.Writer, _ bool) {
 	w.Uint(s.position)
 	w.Uint(s.sequence)
+	w.Uint(uint64(s.sum))
 	for _, mark := range s.watermarks {
 		w.Int(mark)
 	}
@@ -111,7 +117,7 @@ func (s *sender) save(w *codec.Writer, _ bool) {
 
 func (s *sender) load(saved [][]byte) error {
 	return readNewest(saved, func(r *codec.Reader) {
-		s.position, s.sequence = r.Uint(), r.Uint()
+		s.position, s.sequence, s.sum = r.Uint(), r.Uint(), uint32(r.Uint())
 		for i := range s.watermarks {
 			s.watermarks[i] = r.Int()
 		}

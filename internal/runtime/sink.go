@@ -16,6 +16,10 @@ type sink struct {
 	connector.Sink
 	task   *Task
 	step   *plan.Step
+	name   string
+	holder connector.Holder // Nil unless the sink is one.
+	tap    func(table string, schema batch.Schema, b *batch.Batch)
+	busy   stopwatch
 	opened bool
 	state  []byte // From the last Checkpoint.
 	delays *latency.Histogram
@@ -34,6 +38,11 @@ func (s *sink) Rows(b *batch.Batch) error {
 	}
 	s.unflushed[len(s.unflushed)-1].rows += b.Len
 	s.task.Stats.Written.Add(int64(b.Len))
+	if s.tap != nil {
+		s.tap(s.name, s.step.Schema, b)
+	}
+	s.busy.start()
+	defer s.busy.stop()
 	return s.Write(b)
 }
 
@@ -54,7 +63,9 @@ func (s *sink) flush() error {
 	if len(s.unflushed) == 0 {
 		return nil
 	}
+	s.busy.start()
 	err := s.Flush()
+	s.busy.stop()
 	now := time.Now()
 	for _, w := range s.unflushed {
 		s.delays.Add(now.Sub(w.arrived), w.rows)

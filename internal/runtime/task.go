@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -23,6 +22,8 @@ type Task struct {
 	plan      *plan.Plan
 	host      *Host
 	latencies *Latencies
+	fleet     bool
+	terms     Terms
 
 	inputs    []input // The scans, then the receivers.
 	scans     []*scan
@@ -43,14 +44,23 @@ type Task struct {
 	flushed  time.Time
 	aligning bool
 
+	// What other goroutines ask of the task, and learn of it.
+	yielding  atomic.Pointer[Switch]
+	pausedAt  atomic.Int64 // In Unix nanoseconds, or 0.
+	committed atomic.Bool
+	handover  atomic.Pointer[Handover]
+	surveys   surveys
+	appending stopwatch
+	announced bool // The commit in flight owns it.
+
 	// The goroutines that work for Run. ctx also serves the senders, which operators call without one.
 	ctx     context.Context
-	running sync.WaitGroup
+	running group
 }
 
 // input is a scan or a receiver. Goroutines of its own fill a bounded queue and wake the task.
 type input interface {
-	start(ctx context.Context, running *sync.WaitGroup)
+	start(ctx context.Context, running *group)
 	// ready reports whether consume has something to do, without waiting.
 	ready() bool
 	// consume pushes one block or frame through the operators.
@@ -73,7 +83,8 @@ func (t *Task) notify() {
 }
 
 // Open finds the splits of the task's sources. It writes nothing.
-func (t *Task) Open() error {
+func (t *Task) Open() (err error) {
+	defer catch(&err)
 	for _, s := range t.scans {
 		if err := s.open(); err != nil {
 			return err
@@ -121,30 +132,41 @@ func (t *Task) Finished() bool {
 			return false
 		}
 	}
-	return true
+	return len(t.inputs) > 0 || t.yielding.Load() != nil
 }
 
 // Run works until the input ends, the task is stopped, or ctx ends. In the last case it returns nil
 // too, and gives up on frames that do not fit in the outbox; a checkpoint still holds them.
 func (t *Task) Run(ctx context.Context) error {
-	var cancel context.CancelFunc
-	t.ctx, cancel = context.WithCancel(ctx)
-	defer t.running.Wait()
-	defer cancel()
-	err := t.resume()
-	if err == nil {
-		for _, in := range t.inputs {
-			in.start(t.ctx, &t.running)
-		}
-		err = t.loop(ctx)
+	t.ctx, t.running.fail = context.WithCancelCause(ctx)
+	defer t.running.all.Wait()
+	defer t.running.fail(nil)
+	err := t.work()
+	if t.ctx.Err() != nil && ctx.Err() == nil {
+		err = context.Cause(t.ctx)
 	}
 	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 		return nil
 	}
-	if err != nil && len(t.plan.Topology.Sites) > 1 {
+	if err != nil && len(t.plan.Topology.Sites) > 1 && !t.fleet {
 		return fmt.Errorf("site %s: %w", t.Plan.Site.Name, err)
 	}
 	return err
+}
+
+func (t *Task) work() (err error) {
+	defer catch(&err)
+	if err := t.resume(); err != nil {
+		return err
+	}
+	for _, in := range t.inputs {
+		in.start(t.ctx, &t.running)
+	}
+	if err := t.loop(t.ctx); err != nil {
+		return err
+	}
+	t.publish()
+	return t.finish()
 }
 
 func (t *Task) loop(ctx context.Context) error {
@@ -156,13 +178,18 @@ func (t *Task) loop(ctx context.Context) error {
 				s.stopReading()
 			}
 		}
+		if sw := t.yielding.Load(); sw != nil {
+			if err := t.yield(sw); err != nil {
+				return err
+			}
+		}
 		in := t.nextInput()
 		if in != nil {
-			t.commits.behind = true
+			t.commits.behind, t.surveys.stale = true, true
 			if err := in.consume(); err != nil {
 				return err
 			}
-		} else if !slices.ContainsFunc(t.inputs, t.expects) {
+		} else if !slices.ContainsFunc(t.inputs, t.expects) && !t.awaitsSenders() {
 			break
 		}
 		due, err := t.tend(time.Now(), in == nil)
@@ -178,7 +205,7 @@ func (t *Task) loop(ctx context.Context) error {
 			}
 		}
 	}
-	return t.finish()
+	return nil
 }
 
 // tend does what is due by the clock, and returns when something will next be.
@@ -190,7 +217,7 @@ func (t *Task) tend(now time.Time, quiet bool) (time.Time, error) {
 		}
 	}
 	for _, s := range t.scans {
-		if s.idleTimeout > 0 {
+		if s.idleTimeout > 0 && !t.paused() {
 			soonest(now.Add(idleTick))
 			if err := s.advanceIdle(now); err != nil {
 				return due, err
@@ -204,6 +231,13 @@ func (t *Task) tend(now time.Time, quiet bool) (time.Time, error) {
 		}
 		if !at.IsZero() {
 			soonest(at)
+		}
+	}
+	if t.fleet && t.surveys.stale {
+		if t.surveys.next.After(now) {
+			soonest(t.surveys.next)
+		} else {
+			t.publish()
 		}
 	}
 	if quiet || now.Sub(t.flushed) >= flushEvery {
@@ -225,10 +259,15 @@ func (t *Task) tend(now time.Time, quiet bool) (time.Time, error) {
 		pending += s.pendingBytes
 	}
 	c := &t.commits
+	for _, s := range t.sinks {
+		if s.holder != nil && s.holder.Holding() > 0 {
+			pending, c.behind = pending+s.holder.Holding(), true
+		}
+	}
 	if at := c.last.Add(cmp.Or(t.host.Tuning.CommitEvery, defaultCommitEvery)); c.log != nil && c.behind {
 		switch {
 		case c.inFlight != nil && pending < maxWaitingBytes: // It wakes the task when it is done.
-		case pending > 0 || !at.After(now):
+		case pending > 0 || c.urgent || !at.After(now):
 			return due, t.beginCommit()
 		default:
 			soonest(at)
@@ -274,7 +313,8 @@ func (t *Task) finish() error {
 }
 
 // Close releases the task's sources and sinks, at whatever stage it is.
-func (t *Task) Close() error {
+func (t *Task) Close() (err error) {
+	defer catch(&err)
 	var errs []error
 	for _, s := range t.scans {
 		errs = append(errs, s.close())

@@ -52,7 +52,7 @@ func (t *Task) wire(checkpointed bool) {
 				t.holders, holders[step] = append(t.holders, h), append(holders[step], h)
 			}
 		}
-		for i, input := range operator.Union(len(step.Inputs), op) {
+		for i, input := range t.union(step, op) {
 			in := step.Inputs[i]
 			readers[in] = slices.Insert(readers[in], 0, input)
 			for _, h := range holders[step] {

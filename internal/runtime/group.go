@@ -1,0 +1,45 @@
+package runtime
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"sync"
+)
+
+// panicError is a broken invariant. It ends its task, and leaves the process's others alone.
+type panicError struct {
+	value any
+	stack []byte
+}
+
+func (e *panicError) Error() string {
+	return fmt.Sprintf("internal error: %v; please report it with these lines:\n%s", e.value, e.stack)
+}
+
+// catch, when deferred, turns a panic into an error.
+func catch(err *error) {
+	if value := recover(); value != nil {
+		*err = &panicError{value, debug.Stack()}
+	}
+}
+
+// group is the goroutines that work for Run.
+type group struct {
+	all  sync.WaitGroup
+	fail context.CancelCauseFunc // Ends them all, and Run with the cause.
+}
+
+// Go runs work beside the task, which fails if work panics.
+func (g *group) Go(work func()) {
+	g.all.Go(func() {
+		var err error
+		defer func() {
+			if err != nil {
+				g.fail(err)
+			}
+		}()
+		defer catch(&err)
+		work()
+	})
+}

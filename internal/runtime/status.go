@@ -1,0 +1,221 @@
+package runtime
+
+import (
+	"cmp"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/headwater/headwater/internal/plan"
+	"github.com/headwater/headwater/internal/progress"
+)
+
+const (
+	maxStatusSplits = 20
+	// A task surveys itself at most this often, and for at most a hundredth of its time.
+	surveyEvery = 50 * time.Millisecond
+	surveyShare = 100
+	// blockedAfter is how long a sink or an outbox may take before it is said to block the task.
+	blockedAfter = time.Second
+)
+
+// Status says how far a task has got, and what it waits for. An event time that is not known is
+// progress.Start.
+type Status struct {
+	Read       int64 `json:"read,omitzero"`
+	Late       int64 `json:"late,omitzero"`
+	Rejected   int64 `json:"rejected,omitzero"`
+	Written    int64 `json:"written,omitzero"`
+	StateBytes int64 `json:"state_bytes,omitzero"`
+
+	Watermark progress.Time `json:"watermark,omitzero"`
+	WindowEnd progress.Time `json:"window_end,omitzero"` // Of the earliest open window that holds rows.
+	Latest    progress.Time `json:"latest,omitzero"`     // The greatest event time read.
+	SwitchAt  progress.Time `json:"switch_at,omitzero"`
+	// Floors are the Terms.Floors of a site that joins a global task now.
+	Floors map[string]progress.Time `json:"floors,omitzero"`
+
+	Splits  []SplitStatus  `json:"splits,omitzero"`  // The unfinished ones that are furthest behind.
+	Senders []SenderStatus `json:"senders,omitzero"` // Those that a window waits for, furthest behind first.
+
+	Blocked    string        `json:"blocked,omitzero"` // Why it takes no input, as in "its outbox is full".
+	BlockedFor time.Duration `json:"blocked_for,omitzero"`
+	ClockUnset bool          `json:"clock_unset,omitzero"` // No row is rejected as being in the future.
+	Nodes      []string      `json:"nodes,omitzero"`       // Those that share its work, if several do.
+}
+
+// SplitStatus says how far a split has got.
+type SplitStatus struct {
+	Table     string        `json:"table"`
+	Split     string        `json:"split"`
+	Node      string        `json:"node,omitzero"`
+	Watermark progress.Time `json:"watermark,omitzero"`
+	QuietFor  time.Duration `json:"quiet_for,omitzero"` // How long a Read has waited.
+	Future    bool          `json:"future,omitzero"`    // Its latest rows were rejected as ahead of the clock.
+}
+
+// SenderStatus says how far a site's streams have got.
+type SenderStatus struct {
+	Site      string        `json:"site"`
+	Tables    []string      `json:"tables,omitzero"`
+	Watermark progress.Time `json:"watermark,omitzero"`
+	StillFor  time.Duration `json:"still_for,omitzero"` // Since its watermark last moved.
+}
+
+// snapshot is the part of a Status that only the task's loop can find out. It is never changed.
+type snapshot struct {
+	Status
+	waiting []*stopwatch // For each of Splits.
+	moved   []time.Time  // For each of Senders.
+}
+
+// surveys hands the latest snapshot to other goroutines.
+type surveys struct {
+	latest atomic.Pointer[snapshot]
+	stale  bool
+	next   time.Time
+}
+
+// stopwatch times a call that may block, for any goroutine to read.
+type stopwatch struct{ since atomic.Int64 }
+
+func (w *stopwatch) start() { w.since.Store(time.Now().UnixNano()) }
+func (w *stopwatch) stop()  { w.since.Store(0) }
+
+// elapsed is zero while there is no call.
+func (w *stopwatch) elapsed(now time.Time) time.Duration {
+	if since := w.since.Load(); since != 0 {
+		return max(now.Sub(time.Unix(0, since)), 1)
+	}
+	return 0
+}
+
+func unknownStatus() Status {
+	return Status{Watermark: progress.Start, WindowEnd: progress.Start, Latest: progress.Start, SwitchAt: progress.Start}
+}
+
+// Status never blocks. Any goroutine may call it, at any stage.
+func (t *Task) Status() Status {
+	s, now := unknownStatus(), time.Now()
+	if found := t.surveys.latest.Load(); found != nil {
+		s = found.Status
+		s.Splits, s.Senders = slices.Clone(s.Splits), slices.Clone(s.Senders)
+		for i, waiting := range found.waiting {
+			s.Splits[i].QuietFor = waiting.elapsed(now)
+		}
+		for i, moved := range found.moved {
+			s.Senders[i].StillFor = now.Sub(moved)
+		}
+	}
+	s.Read, s.Late, s.Rejected, s.Written = t.Stats.Read.Load(), t.Stats.Late.Load(), t.Stats.Rejected.Load(), t.Stats.Written.Load()
+	s.Blocked, s.BlockedFor = t.blocked(now)
+	s.ClockUnset = len(t.scans) > 0 && now.Year() < firstPlausibleYear
+	return s
+}
+
+func (t *Task) blocked(now time.Time) (why string, since time.Duration) {
+	if at := t.pausedAt.Load(); at != 0 {
+		return "the disk is full", now.Sub(time.Unix(0, at))
+	}
+	for _, s := range t.sinks {
+		if since := s.busy.elapsed(now); since >= blockedAfter {
+			return "the sink " + s.name + " is not taking rows", since
+		}
+	}
+	for _, s := range t.senders {
+		if since := s.busy.elapsed(now); since >= blockedAfter {
+			return "its outbox is full", since
+		}
+	}
+	if since := t.appending.elapsed(now); since >= blockedAfter {
+		return "the site's store is not taking its checkpoint", since
+	}
+	return "", 0
+}
+
+// publish surveys a task of a fleet.
+func (t *Task) publish() {
+	if !t.fleet {
+		return
+	}
+	began := time.Now()
+	s := &snapshot{Status: unknownStatus()}
+	s.StateBytes, s.Floors = int64(t.budget.Used()), t.floors()
+	for _, h := range t.holders {
+		if w, ok := h.Stateful.(windowed); ok {
+			if end, holds := w.EarliestEnd(); holds && (s.WindowEnd == progress.Start || end < s.WindowEnd) {
+				s.WindowEnd = end
+			}
+		}
+	}
+	if _, until := t.span(); until != progress.End {
+		s.SwitchAt = until
+	}
+	if len(t.inputs) > 0 {
+		s.Watermark = progress.End
+	}
+	t.surveySplits(s)
+	t.surveySenders(s)
+	t.surveys.latest.Store(s)
+	t.surveys.stale, t.surveys.next = false, began.Add(max(surveyEvery, min(surveyShare*time.Since(began), time.Second)))
+}
+
+func (t *Task) surveySplits(s *snapshot) {
+	for _, in := range t.scans {
+		s.Latest = max(s.Latest, in.latest)
+		if in.op.Time >= 0 || len(t.holders) == 0 {
+			s.Watermark = min(s.Watermark, in.watermark)
+		}
+		for _, sp := range in.splits {
+			mark := sp.time.Watermark
+			place := len(s.Splits)
+			for place > 0 && s.Splits[place-1].Watermark > mark {
+				place--
+			}
+			if mark == progress.End || place == maxStatusSplits {
+				continue
+			}
+			kept := min(len(s.Splits), maxStatusSplits-1)
+			status := SplitStatus{Table: in.op.Table.Name, Split: sp.Name(), Node: t.terms.Node, Watermark: mark, Future: sp.future}
+			s.Splits, s.waiting = slices.Insert(s.Splits[:kept], place, status), slices.Insert(s.waiting[:kept], place, &sp.waiting)
+		}
+	}
+}
+
+func (t *Task) surveySenders(s *snapshot) {
+	type sender struct {
+		SenderStatus
+		moved time.Time
+	}
+	var senders []sender
+	for _, r := range t.receivers {
+		slowest := sender{SenderStatus: SenderStatus{Site: r.channel.From.Site.Name, Watermark: progress.End}}
+		for i, e := range r.streams {
+			receive, in := r.channel.Streams[i], &r.inflows[i]
+			mark := max(e.watermark, closedThrough(e, receive))
+			if receive.Timed || len(t.holders) == 0 {
+				s.Watermark = min(s.Watermark, mark)
+			}
+			if receive.Timed && mark < slowest.Watermark {
+				slowest.Tables, slowest.Watermark, slowest.moved = in.tables, mark, in.moved
+			}
+		}
+		if slowest.Watermark != progress.End {
+			senders = append(senders, slowest)
+		}
+	}
+	slices.SortStableFunc(senders, func(a, b sender) int { return cmp.Compare(a.Watermark, b.Watermark) })
+	for _, sender := range senders {
+		s.Senders, s.moved = append(s.Senders, sender.SenderStatus), append(s.moved, sender.moved)
+	}
+}
+
+// closedThrough returns the watermark of the merge that a stream feeds, at which a new sender starts.
+func closedThrough(e *entry, receive *plan.Step) progress.Time {
+	for _, h := range e.holders {
+		if w, ok := h.Stateful.(windowed); ok && h.step.Node == receive.Node && h.step.Kind == plan.Merge {
+			return w.Watermark()
+		}
+	}
+	return progress.Start
+}
