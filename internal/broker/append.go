@@ -22,7 +22,10 @@ var ErrConflict = errors.New("wrong last sequence")
 func (s *Stream) Append(after uint64, data []byte) error {
 	err := s.put(s.message(after, data, s.newWriter()), after, false)
 	if err == nil {
-		err = s.mark.set(after + 1)
+		err = s.marks.reached.set(after + 1)
+	}
+	if err == nil && s.cut.Swap(false) {
+		err = removeFiles(string(s.marks.cut))
 	}
 	return s.explain("write to", err)
 }
@@ -50,31 +53,39 @@ func (s *Stream) put(m *nats.Msg, after uint64, sent bool) error {
 			sent = true
 			return err
 		}
-		last := lastInRefusal(err)
-		if sent && last > after {
-			if own, err := s.holds(ctx, after+1, m.Header.Get(writerHeader)); own || err != nil {
-				return err
-			}
+		if !s.account.broker.clustered() {
+			return conflict(lastInRefusal(err), after)
 		}
-		return fmt.Errorf("%w: it ends at message %d, not %d", ErrConflict, last, after)
+		return s.judgeRefusal(ctx, m, after, sent)
 	})
 }
 
-// holds reports whether writer stored message seq, which has at least been proposed.
-func (s *Stream) holds(ctx context.Context, seq uint64, writer string) (bool, error) {
-	m, err := s.handle.GetMsg(ctx, seq)
-	if err == nil {
-		return m.Header.Get(writerHeader) == writer, nil
+func conflict(last, after uint64) error {
+	return fmt.Errorf("%w: it ends at message %d, not %d", ErrConflict, last, after)
+}
+
+// judgeRefusal finds out what became of m. A cluster's refusal proves nothing: it may be due to an
+// earlier attempt, or come from a deposed leader while the true one stores m.
+func (s *Stream) judgeRefusal(ctx context.Context, m *nats.Msg, after uint64, sent bool) error {
+	state, err := s.settledState(ctx)
+	switch {
+	case err != nil:
+		return err
+	case state.LastSeq == after:
+		return errUnsettled
+	case state.LastSeq < after || state.FirstSeq > after+1 && !sent:
+		return conflict(state.LastSeq, after)
+	case state.FirstSeq > after+1:
+		return fmt.Errorf("message %d was trimmed before its writer could be confirmed", after+1)
 	}
-	if !errors.Is(err, jetstream.ErrMsgNotFound) {
-		return false, s.doubt(err)
+	stored, err := s.handle.GetMsg(ctx, after+1)
+	switch {
+	case errors.Is(err, jetstream.ErrMsgNotFound):
+		return errUnsettled
+	case err != nil:
+		return s.doubt(err)
+	case stored.Header.Get(writerHeader) != m.Header.Get(writerHeader):
+		return conflict(state.LastSeq, after)
 	}
-	state, err := s.state(ctx)
-	if err != nil {
-		return false, err
-	}
-	if state.FirstSeq > seq {
-		return false, fmt.Errorf("message %d was trimmed before its writer could be confirmed", seq)
-	}
-	return false, errUnsettled
+	return nil
 }

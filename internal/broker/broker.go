@@ -34,7 +34,8 @@ type Config struct {
 	// Cluster is nil for a store of one node.
 	Cluster *Cluster
 	// Salvage, if not nil, makes damage no error: what is intact is kept, and it is told in one
-	// sentence what is lost. stream is "" for what concerns the whole store.
+	// sentence what is lost. stream is "" for what concerns the whole store. Start then reads every
+	// block, and may call it.
 	Salvage func(stream, what string)
 	// Log, if not nil, gets the server's warnings and errors. It must not call the broker.
 	Log func(string)
@@ -53,16 +54,15 @@ type Broker struct {
 
 // store is what all views of a broker share.
 type store struct {
-	config   Config
-	storeDir string
-	server   *server.Server
-	log      *serverLog
-	failed   chan error
-	failOnce sync.Once
-	nodes    atomic.Int64
-	watches  watches
-	reported sync.Map // The losses that Salvage has been told of.
-	localKey string   // Signs the credentials of this process.
+	config    Config
+	storeDir  string
+	server    *server.Server
+	log       *serverLog
+	failed    chan error
+	hasFailed atomic.Bool
+	nodes     atomic.Int64
+	watches   watches
+	localKey  string // Signs the credentials of this process.
 
 	dumping   sync.Mutex
 	heldSince atomic.Pointer[time.Time] // Since when a dump keeps trims off, or nil.
@@ -96,7 +96,7 @@ func Start(c Config) (*Broker, error) {
 
 func (b *Broker) start() (err error) {
 	if b.durable() {
-		err = os.MkdirAll(filepath.Join(b.storeDir, marksDir), 0o700)
+		err = b.prepareFolder()
 	} else if b.storeDir, err = os.MkdirTemp("", "headwater-"); err == nil {
 		// The server insists on a folder as it starts, but keeps nothing there for memory streams.
 		defer os.RemoveAll(b.storeDir)
@@ -150,6 +150,17 @@ func (b *Broker) start() (err error) {
 	return b.followHolds(a.conn)
 }
 
+func (b *Broker) prepareFolder() error {
+	if err := os.MkdirAll(filepath.Join(b.storeDir, marksDir), 0o700); err != nil {
+		return err
+	}
+	sizes, err := b.takeInventory()
+	if err != nil || b.config.Salvage == nil {
+		return err
+	}
+	return b.salvage(sizes)
+}
+
 // WithContext returns a view of b. What is opened through it fails as soon as ctx ends.
 func (b *Broker) WithContext(ctx context.Context) *Broker { return &Broker{b.store, ctx} }
 
@@ -158,7 +169,9 @@ func (b *Broker) WithContext(ctx context.Context) *Broker { return &Broker{b.sto
 func (b *Broker) Failed() <-chan error { return b.failed }
 
 func (b *Broker) fail(cause error) {
-	b.failOnce.Do(func() { b.failed <- fmt.Errorf("site %s: the store has failed: %w", b.config.Site, cause) })
+	if !b.hasFailed.Swap(true) {
+		b.failed <- fmt.Errorf("site %s: the store has failed: %w", b.config.Site, withFullDisk(cause, ""))
+	}
 }
 
 func (b *Broker) durable() bool { return b.config.Dir != "" }
@@ -189,14 +202,22 @@ func (b *Broker) Close() {
 	b.registering.Lock()
 	b.registered = nil
 	b.registering.Unlock()
-	if b.server != nil {
-		b.server.Shutdown()
-		b.server.WaitForShutdown()
+	if b.server == nil {
+		return
+	}
+	ends := b.streamEnds()
+	b.server.Shutdown()
+	b.server.WaitForShutdown()
+	if b.durable() && b.config.Salvage != nil && len(ends) > 0 && !b.hasFailed.Load() {
+		if err := b.leaveInventory(ends); err != nil {
+			b.log.Warnf("cannot record the state of the store: %v", err) // The next start is as after a crash.
+		}
 	}
 }
 
 // explain adds the site, and what the server has logged, to an error.
 func (b *Broker) explain(doing string, err error) error {
+	err = withFullDisk(err, b.log.recent())
 	if said := b.log.recent(); said != "" {
 		return fmt.Errorf("site %s: %s: %w (the broker logged: %s)", b.config.Site, doing, err, said)
 	}

@@ -147,9 +147,9 @@ func TestLostMessagesAreAnError(t *testing.T) {
 	b := start(t, Config{Dir: dir})
 	require.NoError(t, mustOpen(t, b, "").Append(0, []byte("x")))
 	b.Close()
-	stored, err := os.ReadFile(filepath.Join(dir, "marks", "$G", "s"))
+	stored, err := os.ReadFile(filepath.Join(dir, "marks", "s.reached"))
 	require.NoError(t, err)
-	require.Equal(t, []byte{1, 1, 0, 0, 0, 0, 0, 0, 0}, stored, "the format of a mark is fixed")
+	require.Equal(t, []byte{1, 1, 0, 0, 0, 0, 0, 0, 0}, stored[:markBytes-4], "the format of a mark is fixed")
 
 	require.NoError(t, os.RemoveAll(filepath.Join(dir, "jetstream")))
 	_, err = open(start(t, Config{Dir: dir}), "")

@@ -27,6 +27,9 @@ const (
 	// impossiblePort keeps a clustered server from listening for clients. With DontListen it would
 	// never start its routes, which wait until it has tried.
 	impossiblePort = 1 << 16
+
+	peerIDBytes  = 8
+	peerIDDigits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 )
 
 // Cluster places a broker among the other nodes of its site.
@@ -51,6 +54,7 @@ func (b *Broker) configureCluster() error {
 	if err != nil {
 		return err
 	}
+	quickenElections()
 	o.ServerName, o.DontListen, o.Port = c.Node, false, impossiblePort
 	o.Cluster = server.ClusterOpts{
 		Name: "site", Host: host, Port: port, Advertise: c.Advertise,
@@ -170,11 +174,10 @@ func (b *Broker) RemoveNode(ctx context.Context, name string) error {
 
 // peerID returns what Raft calls a node: eight digits in base 62, from a hash of its name.
 func peerID(name string) string {
-	const digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 	sum := sha256.Sum256([]byte(name))
-	id := sum[:8]
+	id := sum[:peerIDBytes]
 	for i, b := range id {
-		id[i] = digits[int(b)%len(digits)]
+		id[i] = peerIDDigits[int(b)%len(peerIDDigits)]
 	}
 	return string(id)
 }

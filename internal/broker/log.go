@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/headwater/headwater/internal/diag"
 )
@@ -57,6 +58,19 @@ func (l *serverLog) keep(fatal bool, format string, args []any) {
 	if fatal || containsAny(line, failureLines) {
 		l.fail(errors.New(l.recent()))
 	}
+}
+
+// fullDisk is an error that the server has put down to a full disk.
+type fullDisk struct{ error }
+
+func (e fullDisk) Unwrap() []error { return []error{e.error, syscall.ENOSPC} }
+
+// withFullDisk gives back to err the cause that the server has turned into text.
+func withFullDisk(err error, logged string) error {
+	if containsAny(err.Error()+logged, []string{syscall.ENOSPC.Error(), syscall.EDQUOT.Error()}) {
+		return fullDisk{err}
+	}
+	return err
 }
 
 func containsAny(line string, parts []string) bool {

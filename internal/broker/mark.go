@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"path/filepath"
 )
@@ -11,17 +12,62 @@ import (
 const (
 	marksDir    = "marks"
 	markVersion = 1
-	markBytes   = 1 + 8
+	markBytes   = 1 + 8 + crc32.Size
 )
 
-// mark is the path of a file that holds a number which its stream has reached, or "" in memory.
-//
-// The server recovers from a damaged block by dropping its tail, which looks just like a write
-// that a crash tore. The mark tells the two apart. It is written after the message is synced and
-// is not synced itself, so it may lag behind its stream but never leads it.
+// mark is the path of a file that holds one number. With "" it holds none, and keeps none.
 type mark string
 
-func (m mark) set(seq uint64) error {
+// marks are what a lone store knows of a stream apart from the server.
+//
+// The server recovers from a damaged block by dropping its tail, which looks just like a write
+// that a crash tore, and takes a missing block for one that was trimmed. Marks tell them apart.
+type marks struct {
+	// reached is written after its message is synced and is not synced itself, so it may lag
+	// behind the stream but never leads it.
+	reached mark
+	// first is synced before a trim, so it may lead the stream but never lags. A stream that drops
+	// messages by itself has none.
+	first mark
+	// told is the last message at the time of the last salvage. Holes before it are no news.
+	told mark
+	// cut holds 1 from the loss of the newest messages until the next append.
+	cut mark
+	// spare is the path of a copy of the stream's description.
+	spare string
+}
+
+func (a *Account) marksOf(stream string) marks {
+	if a.name != "$G" {
+		stream = a.name + "_" + stream
+	}
+	return a.broker.marksOf(stream)
+}
+
+func (b *Broker) marksOf(stream string) marks {
+	if !b.durable() || b.clustered() {
+		return marks{}
+	}
+	base := filepath.Join(b.storeDir, marksDir, stream)
+	return marks{mark(base + ".reached"), mark(base + ".first"), mark(base + ".told"), mark(base + ".cut"), base + ".spare"}
+}
+
+func (m marks) remove() error {
+	return removeFiles(string(m.reached), string(m.first), string(m.told), string(m.cut), m.spare)
+}
+
+func removeFiles(paths ...string) error {
+	for _, path := range paths {
+		if err := os.RemoveAll(path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m mark) set(seq uint64) error { return m.write(seq, false) }
+
+func (m mark) write(seq uint64, sync bool) error {
 	if m == "" {
 		return nil
 	}
@@ -29,45 +75,42 @@ func (m mark) set(seq uint64) error {
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(binary.LittleEndian.AppendUint64([]byte{markVersion}, seq))
+	if _, err = file.Write(sealed(binary.LittleEndian.AppendUint64([]byte{markVersion}, seq))); err == nil && sync {
+		err = file.Sync()
+	}
 	return errors.Join(err, file.Close())
 }
 
-// check fails if a stream that ends at last has lost messages.
-func (m mark) check(last uint64) error {
-	if m == "" {
-		return nil
+// get returns 0 for a mark that is missing, torn or damaged.
+func (m mark) get() (uint64, error) {
+	data, err := readSurviving(string(m))
+	body, ok := unsealed(data)
+	if err != nil || !ok {
+		return 0, err
 	}
-	data, err := os.ReadFile(string(m))
-	switch {
-	case errors.Is(err, os.ErrNotExist):
-		return os.MkdirAll(filepath.Dir(string(m)), 0o700)
-	case err != nil:
-		return err
-	case len(data) == 0 || data[0] == 0: // A crash came before the first mark reached the disk.
-		return nil
-	case data[0] != markVersion || len(data) != markBytes:
-		return fmt.Errorf("%s is not a mark of format %d: a newer Headwater wrote it, or %w", m, markVersion, ErrDamaged)
+	if len(data) != markBytes || body[0] != markVersion {
+		return 0, fmt.Errorf("%s is not a mark of format %d: a newer Headwater wrote it", m, markVersion)
 	}
-	if reached := binary.LittleEndian.Uint64(data[1:]); reached > last {
-		return fmt.Errorf("it ends at message %d but had reached %d, so %w", last, reached, ErrDamaged)
-	}
-	return nil
+	return binary.LittleEndian.Uint64(body[1:]), nil
 }
 
-func (a *Account) markOf(stream string) mark {
-	if !a.broker.durable() || a.broker.clustered() {
-		return ""
-	}
-	return mark(filepath.Join(a.broker.storeDir, marksDir, a.name, stream))
-}
-
-func (m mark) remove() error {
-	if m == "" {
-		return nil
-	}
-	if err := os.Remove(string(m)); !errors.Is(err, os.ErrNotExist) {
+// raise moves a mark that is set up to seq, durably.
+func (m mark) raise(seq uint64) error {
+	if old, err := m.get(); err != nil || old == 0 || old >= seq {
 		return err
 	}
-	return nil
+	return m.write(seq, true)
+}
+
+// sealed appends a checksum to body.
+func sealed(body []byte) []byte {
+	return binary.LittleEndian.AppendUint32(body, crc32.ChecksumIEEE(body))
+}
+
+func unsealed(data []byte) (body []byte, ok bool) {
+	size := len(data) - crc32.Size
+	if size <= 0 || binary.LittleEndian.Uint32(data[size:]) != crc32.ChecksumIEEE(data[:size]) {
+		return nil, false
+	}
+	return data[:size], true
 }

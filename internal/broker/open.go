@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -44,7 +43,7 @@ func (a *Account) open(config jetstream.StreamConfig) (*Stream, error) {
 		return nil, err
 	}
 	config.Subjects = []string{config.Name}
-	s := &Stream{account: a, name: config.Name, mark: a.markOf(config.Name)}
+	s := &Stream{account: a, name: config.Name, marks: a.marksOf(config.Name)}
 	err := a.retry(func(ctx context.Context) (err error) {
 		if s.handle, err = a.js.Stream(ctx, s.name); errors.Is(err, jetstream.ErrStreamNotFound) {
 			s.handle, err = a.create(ctx, config)
@@ -52,12 +51,37 @@ func (a *Account) open(config jetstream.StreamConfig) (*Stream, error) {
 		return err
 	})
 	if err == nil {
-		err = s.mark.check(s.handle.CachedInfo().State.LastSeq)
+		err = s.checkMarks(s.handle.CachedInfo())
 	}
 	if err != nil {
 		return nil, s.explain("open", err)
 	}
 	return s, nil
+}
+
+// checkMarks fails if the stream has lost its newest messages. With Salvage, Start has seen to that.
+func (s *Stream) checkMarks(info *jetstream.StreamInfo) error {
+	reached, err := s.marks.reached.get()
+	if err != nil {
+		return err
+	}
+	if !s.account.Salvaging() {
+		// Another user of the stream may have appended since info, but before the mark was read.
+		if reached > info.State.LastSeq {
+			if now, err := s.info(); err != nil || reached <= now.State.LastSeq {
+				return err
+			}
+			return fmt.Errorf("it ends at message %d but had reached %d, so %w", info.State.LastSeq, reached, ErrDamaged)
+		}
+		return nil
+	}
+	cut, errCut := s.marks.cut.get()
+	s.cut.Store(cut > 0)
+	first, err := s.marks.first.get()
+	if err == nil && first == 0 && info.Config.MaxBytes <= 0 {
+		err = s.marks.first.set(max(info.State.FirstSeq, 1))
+	}
+	return errors.Join(err, errCut)
 }
 
 // create makes one attempt to create a stream, stored as suits this broker.
@@ -89,11 +113,11 @@ func (a *Account) forgetTornCreation(name string) error {
 	if !a.broker.durable() || a.broker.clustered() {
 		return nil
 	}
-	dir := filepath.Join(a.broker.storeDir, server.JetStreamStoreDir, a.name, "streams", name)
-	if err := os.Remove(filepath.Join(dir, server.JetStreamMetaFile)); !errors.Is(err, os.ErrNotExist) {
-		return err
-	}
-	return nil
+	return mendDescription(a.folderOf(name), "")
+}
+
+func (a *Account) folderOf(stream string) string {
+	return filepath.Join(a.broker.storeDir, server.JetStreamStoreDir, a.name, "streams", stream)
 }
 
 // Streams returns the sorted names of all streams, those of buckets too.
@@ -115,13 +139,15 @@ func (a *Account) DeleteStream(ctx context.Context, name string) error {
 	if !isFolderName(name) {
 		return checkName(name)
 	}
-	// The mark goes first, or a crash would make the deletion look like damage.
-	err := a.markOf(name).remove()
+	// The marks go first, or a crash would make the deletion look like damage.
+	err := a.marksOf(name).remove()
 	if err == nil {
 		err = a.WithContext(ctx).retry(func(ctx context.Context) error { return a.js.DeleteStream(ctx, name) })
 	}
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return nil
+		if err = nil; a.broker.durable() && !a.broker.clustered() {
+			err = removeFiles(a.folderOf(name)) // The server knows nothing of one that lacks a description.
+		}
 	}
 	return a.explain("cannot delete stream "+name, err)
 }

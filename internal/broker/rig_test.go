@@ -1,58 +1,137 @@
 package broker
 
 import (
+	"context"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
+	"fmt"
 	"maps"
+	"math/big"
 	"net"
+	"os"
+	"path/filepath"
+	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/stretchr/testify/require"
 )
 
-func siteTLS(t testing.TB) *tls.Config {
-	public, private, _ := ed25519.GenerateKey(nil)
-	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, public, private)
-	require.NoError(t, err)
-	return &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}, InsecureSkipVerify: true, ClientAuth: tls.RequireAnyClientCert}
+const eventually, tick = 3 * time.Minute, 20 * time.Millisecond
+
+// siteTLS admits, at both ends, only those with the key that secret gives.
+func siteTLS(secret byte) *tls.Config {
+	private := ed25519.NewKeyFromSeed(append(make([]byte, ed25519.SeedSize-1), secret))
+	template := &x509.Certificate{SerialNumber: big.NewInt(1)}
+	der, _ := x509.CreateCertificate(rand.Reader, template, template, private.Public(), private)
+	return &tls.Config{
+		Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}},
+		ClientAuth:   tls.RequireAnyClientCert, InsecureSkipVerify: true,
+		VerifyConnection: func(c tls.ConnectionState) error {
+			if !private.Public().(ed25519.PublicKey).Equal(c.PeerCertificates[0].PublicKey) {
+				return errors.New("a stranger")
+			}
+			return nil
+		},
+	}
 }
 
+var portsTaken atomic.Int64
+
+// freeAddress avoids the ports that the system hands out, so that a node can have its own again.
+func freeAddress() string {
+	for {
+		address := fmt.Sprintf("127.0.0.1:%d", 12000+(int64(os.Getpid())*100+portsTaken.Add(1))%8000)
+		if l, err := net.Listen("tcp", address); err == nil {
+			l.Close()
+			return address
+		}
+	}
+}
+
+// site is a cluster whose nodes are in this process.
 type site struct {
 	t         *testing.T
-	tls       *tls.Config
+	dir       string
 	addresses map[string]string
 	nodes     map[string]*Broker
+	losses    losses
 }
 
-func freeAddress(t testing.TB) string {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer l.Close()
-	return l.Addr().String()
-}
-
-func newSite(t *testing.T, names ...string) *site {
-	s := &site{t, siteTLS(t), map[string]string{}, map[string]*Broker{}}
-	for _, n := range names {
-		s.addresses[n] = freeAddress(t)
-	}
-	for _, n := range names {
-		s.start(n)
-	}
-	for _, n := range names {
-		require.NoError(t, s.nodes[n].Ready(t.Context()))
+func planSite(t *testing.T, names ...string) *site {
+	s := &site{t: t, dir: t.TempDir(), addresses: map[string]string{}, nodes: map[string]*Broker{}}
+	for _, name := range names {
+		s.addresses[name] = freeAddress()
 	}
 	return s
 }
-func (s *site) start(n string) {
-	s.nodes[n] = start(s.t, Config{Dir: s.t.TempDir(), Log: func(l string) { s.t.Log(n, l) }, Cluster: &Cluster{Node: n, Listen: s.addresses[n], Peers: maps.Clone(s.addresses), TLS: s.tls}})
+
+func newSite(t *testing.T, names ...string) *site {
+	s := planSite(t, names...)
+	s.start(names...)
+	return s
 }
-func (s *site) add(n string) {
-	s.addresses[n] = freeAddress(s.t)
+
+func (s *site) start(names ...string) {
+	for _, name := range names {
+		s.nodes[name] = start(s.t, Config{
+			Dir: filepath.Join(s.dir, name), Salvage: s.losses.add, Log: func(line string) { s.t.Log(name, line) },
+			Cluster: &Cluster{Node: name, Listen: s.addresses[name], Peers: maps.Clone(s.addresses), TLS: siteTLS(1)},
+		})
+	}
+	for _, name := range names {
+		require.NoError(s.t, s.nodes[name].Ready(s.t.Context()))
+	}
+}
+
+func (s *site) stop(name string) {
+	s.nodes[name].Close()
+	delete(s.nodes, name)
+}
+
+func (s *site) announce() {
 	for _, b := range s.nodes {
 		require.NoError(s.t, b.SetPeers(s.addresses))
 	}
-	s.start(n)
+}
+
+// copies returns the nodes that have a stream up to date, with its leader first.
+func copies(s *Stream) []string {
+	info, err := s.info()
+	if err != nil {
+		return nil
+	}
+	nodes := []string{info.Cluster.Leader}
+	for _, peer := range info.Cluster.Replicas {
+		if peer.Current {
+			nodes = append(nodes, peer.Name)
+		}
+	}
+	return nodes
+}
+
+func awaitCopies(t *testing.T, s *Stream, count int) {
+	t.Helper()
+	require.Eventually(t, func() bool { return len(copies(s)) == count }, eventually, tick)
+}
+
+// makeLeader makes node lead a stream.
+func makeLeader(t *testing.T, s *Stream, node string) {
+	t.Helper()
+	require.Eventually(t, func() bool {
+		if nodes := copies(s); len(nodes) > 0 && nodes[0] == node {
+			return true
+		}
+		stepDown(s.account, fmt.Sprintf(server.JSApiStreamLeaderStepDownT, s.name), node)
+		return false
+	}, eventually, tick)
+}
+
+func stepDown(a *Account, subject, successor string) {
+	request := server.JSApiLeaderStepdownRequest{Placement: &server.Placement{Preferred: successor}}
+	_ = a.try(shortAttempt, func(ctx context.Context) error { return a.call(ctx, subject, request, nil) })
 }

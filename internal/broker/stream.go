@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"time"
+	"sync/atomic"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
@@ -28,8 +28,12 @@ type Stream struct {
 	account *Account
 	name    string
 	handle  jetstream.Stream
-	mark    mark
+	marks   marks
+	cut     atomic.Bool
 }
+
+// Cut reports whether Salvage has been told that the newest messages are lost, with no Append since.
+func (s *Stream) Cut() bool { return s.cut.Load() }
 
 // Read returns message seq. The caller owns the bytes.
 func (s *Stream) Read(seq uint64) ([]byte, error) {
@@ -41,7 +45,7 @@ func (s *Stream) Read(seq uint64) ([]byte, error) {
 		}
 		if s.account.broker.clustered() && misses < maxMisses {
 			// A leader that has been deposed answers until it hears of that.
-			state, err := s.state(ctx)
+			state, err := s.settledState(ctx)
 			if err != nil {
 				return err
 			}
@@ -59,28 +63,33 @@ func (s *Stream) Read(seq uint64) ([]byte, error) {
 
 // Bounds returns the numbers of the first and last messages, or zeros if there never was one. It
 // counts every write that has reached the server, and their acknowledgements have left by then.
+// In a cluster it costs as much as a write.
 func (s *Stream) Bounds() (first, last uint64, err error) {
 	err = s.account.retry(func(ctx context.Context) error {
 		// A write that must fail waits its turn behind those that are queued.
 		_, refusal := s.account.js.PublishMsg(ctx, s.message(math.MaxInt64, nil, ""), jetstream.WithRetryAttempts(0))
 		if !isOutOfSequence(refusal) {
-			return errors.Join(errors.New("no answer to a probe"), refusal)
+			return fmt.Errorf("no answer to a probe: %w", refusal)
 		}
-		// In a cluster the refusal also counts writes that a quorum has yet to store.
-		proposed := lastInRefusal(refusal)
-		for {
-			state, err := s.state(ctx)
-			first, last = state.FirstSeq, state.LastSeq
-			if err != nil || last >= proposed || !s.account.broker.clustered() {
-				return err
-			}
-			time.Sleep(time.Millisecond)
-		}
+		state, err := s.settledState(ctx)
+		first, last = state.FirstSeq, state.LastSeq
+		return err
 	})
 	if err != nil {
 		return 0, 0, s.explain("inspect", err)
 	}
 	return first, last, nil
+}
+
+// settledState is state with every write applied that has been proposed. A leader that is cut off
+// answers questions for seconds, so a purge that matches nothing is first put through a quorum.
+func (s *Stream) settledState(ctx context.Context) (server.StreamState, error) {
+	if s.account.broker.clustered() {
+		if err := s.purge(ctx, server.JSApiStreamPurgeRequest{Subject: "no.such.subject"}); err != nil {
+			return server.StreamState{}, err
+		}
+	}
+	return s.state(ctx)
 }
 
 // state makes one attempt to ask the stream's leader what it holds.
@@ -142,7 +151,11 @@ func (s *Stream) TrimBefore(seq uint64) error {
 	if seq <= 1 || s.account.broker.isHeld() {
 		return nil
 	}
-	return s.explain("trim", s.purgeBefore(seq))
+	err := s.marks.first.raise(seq)
+	if err == nil {
+		err = s.purgeBefore(seq)
+	}
+	return s.explain("trim", err)
 }
 
 func (s *Stream) purgeBefore(seq uint64) error {

@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -115,7 +114,7 @@ func (ws *watches) sweep(s *session) {
 		if len(all) == 0 {
 			continue
 		}
-		replicas := s.broker.replicaEnds()
+		replicas := s.broker.streamEnds()
 		for _, w := range all {
 			last, here := replicas[w.stream.name]
 			if (last > w.told.Load() || !here && round%sweepsPerQuestion == 0) && !w.asking.Swap(true) {
@@ -123,15 +122,4 @@ func (ws *watches) sweep(s *session) {
 			}
 		}
 	}
-}
-
-// replicaEnds returns the last message of each stream that this node has a copy of.
-func (b *Broker) replicaEnds() map[string]uint64 {
-	ends := map[string]uint64{}
-	if info, err := b.server.JszAccount(&server.JSzOptions{Account: server.DEFAULT_GLOBAL_ACCOUNT, Streams: true}); err == nil {
-		for _, stream := range info.Streams {
-			ends[stream.Name] = stream.State.LastSeq
-		}
-	}
-	return ends
 }

@@ -5,9 +5,9 @@
 package checkpoint
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/headwater/headwater/internal/broker"
 )
@@ -27,11 +27,13 @@ type Log struct {
 	last     uint64
 	buffer   []byte
 	salvaged bool
+	rewind   []byte // What must precede the next record, if not nil.
 }
 
 // Open opens the log of a task, whose name is of a-z, 0-9 and '-'. It also returns the last base
 // record and every record after it, oldest first; if there is no base, every record. A record that
-// a crash tore is left out. If the log has been damaged, the error is a broker.ErrDamaged.
+// a crash tore is left out. If the log has been damaged, the error is a broker.ErrDamaged,
+// or with broker.Config.Salvage the records are the newest that follow a base without a hole.
 func Open(b *broker.Broker, task string) (*Log, [][]byte, error) {
 	l := &Log{task: task}
 	records, err := l.open(b)
@@ -49,73 +51,39 @@ func (l *Log) open(b *broker.Broker) ([][]byte, error) {
 	if l.stream, err = account.OpenStream(Stream(l.task)); err != nil {
 		return nil, err
 	}
-	if _, l.last, err = l.stream.Bounds(); err != nil {
+	var first uint64
+	if first, l.last, err = l.stream.Bounds(); err != nil {
 		return nil, err
 	}
-	// Reading backwards never meets what a base has superseded, which a crash may have half purged.
-	var records [][]byte
-	for seq, atBase := l.last, false; seq > 0 && !atBase; {
-		end, err := l.read(seq)
-		if err != nil {
-			return nil, err
-		}
-		start := seq - uint64(end.index)
-		if end.isLast() {
-			record, err := l.join(start, end)
-			if err != nil {
-				return nil, err
-			}
-			records, atBase = append(records, record), end.base
-		}
-		seq = start - 1
+	if !account.Salvaging() {
+		c, _, err := l.chainTo(l.last)
+		return c.records, err
 	}
-	slices.Reverse(records)
-	return records, nil
-}
-
-// Salvaged reports whether Open had to drop committed records: all, or the newest.
-func (l *Log) Salvaged() bool { return l.salvaged }
-
-// join returns the record that begins at message start and has end as its last part.
-func (l *Log) join(start uint64, end part) ([]byte, error) {
-	if end.index == 0 {
-		return slices.Clip(end.data), nil
-	}
-	record := make([]byte, 0, end.size)
-	for index := range end.index {
-		p, err := l.read(start + uint64(index))
-		if err != nil {
-			return nil, err
-		}
-		if p.index != index || p.size != end.size || p.base != end.base {
-			return nil, damaged(start+uint64(index), errors.New("it belongs to another record"))
-		}
-		record = append(record, p.data...)
-	}
-	return append(record, end.data...), nil
-}
-
-func (l *Log) read(seq uint64) (part, error) {
-	message, err := l.stream.Read(seq)
-	if errors.Is(err, broker.ErrMissing) {
-		return part{}, damaged(seq, err)
-	} else if err != nil {
-		return part{}, err
-	}
-	p, err := parsePart(message, seq)
+	c, passed, err := l.intactChain(first)
 	if err != nil {
-		return part{}, damaged(seq, err)
+		return nil, err
 	}
-	return p, nil
+	if l.salvaged = passed || c.rewound || l.stream.Cut(); l.salvaged {
+		l.rewind = binary.LittleEndian.AppendUint64(nil, c.end)
+		account.Lost(Stream(l.task), describe(c))
+	}
+	return c.records, nil
 }
 
-func damaged(seq uint64, cause error) error {
-	return fmt.Errorf("message %d of its log: %w, so %w", seq, cause, broker.ErrDamaged)
+func describe(kept chain) string {
+	if kept.end == 0 {
+		return "no checkpoint is intact, so the task starts again without its state and positions"
+	}
+	return fmt.Sprintf("the checkpoints after message %d cannot be used, so the task goes back to that one", kept.end)
 }
+
+// Salvaged reports whether Open had to drop committed records: all, or the newest. It has then told
+// broker.Config.Salvage. Each Open does so until a record has been appended.
+func (l *Log) Salvaged() bool { return l.salvaged }
 
 // Append adds a record of up to 2 GiB, atomically: it is durable on return, and after a crash or
 // an error it is there either whole or not at all. A base record purges all before it. Once another
-// Log of the same task has appended, this one fails. record is not kept.
+// Log of the same task has appended, this one fails with ErrFenced. record is not kept.
 func (l *Log) Append(record []byte, base bool) error {
 	if err := l.append(record, base); err != nil {
 		return fmt.Errorf("cannot save the checkpoint of task %s: %w", l.task, err)
@@ -123,13 +91,29 @@ func (l *Log) Append(record []byte, base bool) error {
 	return nil
 }
 
-func (l *Log) append(record []byte, base bool) error {
+func (l *Log) append(record []byte, isBase bool) error {
 	if int64(len(record)) > maxRecordBytes {
 		return fmt.Errorf("its %d bytes are over the limit of %d GiB", len(record), maxRecordBytes>>30)
 	}
+	if l.rewind != nil {
+		if err := l.write(l.rewind, rewind); err != nil {
+			return err
+		}
+		l.rewind = nil
+	}
+	if !isBase {
+		return l.write(record, delta)
+	}
 	start := l.last + 1
+	if err := l.write(record, base); err != nil {
+		return err
+	}
+	return l.stream.TrimBefore(start)
+}
+
+func (l *Log) write(record []byte, k kind) error {
 	for index, done := uint32(0), false; !done; index++ {
-		p := partOf(record, base, index)
+		p := partOf(record, k, index)
 		l.buffer = p.appendTo(l.buffer[:0], l.last+1)
 		if err := l.stream.Append(l.last, l.buffer); errors.Is(err, broker.ErrConflict) {
 			return fmt.Errorf("%w: %w", ErrFenced, err)
@@ -138,9 +122,6 @@ func (l *Log) append(record []byte, base bool) error {
 		}
 		l.last++
 		done = p.isLast()
-	}
-	if base {
-		return l.stream.TrimBefore(start)
 	}
 	return nil
 }

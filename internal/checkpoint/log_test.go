@@ -76,7 +76,7 @@ func TestTornRecordsAreLeftOut(t *testing.T) {
 		require.NoError(t, l.Append([]byte("base"), true))
 		torn := filled(1, 3*partBytes+1)
 		for index := range parts + 1 {
-			require.NoError(t, l.stream.Append(l.last, partOf(torn, true, index).appendTo(nil, l.last+1)))
+			require.NoError(t, l.stream.Append(l.last, partOf(torn, base, index).appendTo(nil, l.last+1)))
 			l.last++
 		}
 		l, records := open(t, b)
@@ -92,7 +92,7 @@ func TestSecondWriterFencesTheFirst(t *testing.T) {
 	old, _ := open(t, b)
 	l, _ := open(t, b)
 	require.NoError(t, l.Append([]byte("new"), false))
-	require.ErrorContains(t, old.Append([]byte("old"), true), "cannot save the checkpoint of task task")
+	require.ErrorIs(t, old.Append([]byte("old"), true), ErrFenced)
 	_, records := open(t, b)
 	require.Equal(t, [][]byte{[]byte("new")}, records)
 }
@@ -202,7 +202,7 @@ func TestKillAtAnyMoment(t *testing.T) {
 }
 
 func TestFormatIsFixed(t *testing.T) {
-	message := partOf([]byte("hi"), true, 0).appendTo(nil, 7)
+	message := partOf([]byte("hi"), base, 0).appendTo(nil, 7)
 	require.Equal(t, "0101000000000200000068699cc93c327165c083", hex.EncodeToString(message))
 	require.Equal(t, 512<<10, partBytes)
 	_, err := parsePart(message, 8)
@@ -213,7 +213,7 @@ func TestFormatIsFixed(t *testing.T) {
 }
 
 func FuzzParsePart(f *testing.F) {
-	f.Add(partOf([]byte("hi"), true, 0).appendTo(nil, 7), uint64(7))
+	f.Add(partOf([]byte("hi"), base, 0).appendTo(nil, 7), uint64(7))
 	f.Add([]byte{1}, uint64(1))
 	f.Fuzz(func(t *testing.T, message []byte, seq uint64) {
 		if p, err := parsePart(message, seq); err == nil {
