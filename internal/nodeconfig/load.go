@@ -83,14 +83,14 @@ func (f *Flags) Load(file *diag.Source, environ []string) (Config, error) {
 	}
 	fromFile, instances, err := f.readFile(file)
 	if err != nil {
-		return Config{}, err
+		return Config{}, redact(err)
 	}
 	c := Default()
 	if file != nil {
 		c.WorkDir = filepath.Dir(file.Name)
 	}
 	if mistake := f.fill(&c, []layer{fromFile, f.readEnv(env), f.given}, instances, env); mistake != nil {
-		return Config{}, mistake
+		return Config{}, redact(mistake)
 	}
 	for _, path := range []*string{&c.DataDir, &c.WorkDir} {
 		if *path, err = filepath.Abs(*path); err != nil {
