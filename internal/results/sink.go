@@ -19,10 +19,11 @@ var errDisplaced = errors.New("the stream of results is not as the checkpoint le
 // sink appends each message under the number that a committed state gave it, so a copy of the task
 // that has lost its place can only try what has been done already.
 type sink struct {
-	account *broker.Account
-	name    string
-	encoder format.Encoder
-	stream  *broker.Stream
+	account     *broker.Account
+	name        string
+	encoder     format.Encoder
+	stream      *broker.Stream
+	corrections bool
 
 	text  []byte   // Written since the last Checkpoint.
 	after uint64   // The message before held.
@@ -32,7 +33,7 @@ type sink struct {
 // NewSink returns a [connector.Holder] that keeps rows in a stream. It does no I/O before Open.
 // With corrections, each row says whether it is inserted or deleted.
 func NewSink(account *broker.Account, stream string, schema batch.Schema, zone *time.Location, corrections bool) connector.Sink {
-	return &sink{account: account, name: stream, encoder: newEncoder(schema, zone)}
+	return &sink{account: account, name: stream, encoder: newEncoder(schema, zone), corrections: corrections}
 }
 
 // Open goes on from the stream's end, wherever that is. If that is because another copy of the task
@@ -57,6 +58,10 @@ func (s *sink) Open(state []byte) (err error) {
 }
 
 func (s *sink) Write(b *batch.Batch) error {
+	if s.corrections && b.Deleted == nil {
+		b = new(*b)
+		b.Deleted = make([]bool, b.Len)
+	}
 	s.text = s.encoder.AppendRows(s.text, b)
 	return nil
 }
