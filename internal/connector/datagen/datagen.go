@@ -32,6 +32,9 @@ const (
 	// endless is the number of rows of a table that sets none.
 	endless = math.MaxInt64
 
+	// maxSplits keeps the lines of a block within 32 bits.
+	maxSplits = 1000
+
 	positionVersion = 1
 )
 
@@ -42,7 +45,8 @@ func Connector() connector.Connector {
 
 type source struct {
 	name      string
-	rate      float64 // Rows a second. Zero is no limit.
+	splits    int64   // Row n belongs to split n mod splits.
+	rate      float64 // Rows a second in each split. Zero is no limit.
 	rows      int64
 	horizon   int64 // The table ends here at the latest, though that is no size to show progress by.
 	blockRows int64
@@ -52,9 +56,11 @@ type source struct {
 
 func newSource(table connector.Table, columns format.Columns) connector.Source {
 	options := table.Options
+	splits := max(options.Int("splits", 1, 1, maxSplits), 1)
 	s := &source{
+		splits:    splits,
 		name:      "datagen:" + table.Name,
-		rate:      readRate(options),
+		rate:      readRate(options) / float64(splits),
 		rows:      options.Int("number-of-rows", endless, 0, endless),
 		horizon:   endless,
 		blockRows: defaultBlockRows,
@@ -96,11 +102,21 @@ func (s *source) Live() bool { return s.rate > 0 }
 // Steady implements connector.Steady.
 func (*source) Steady() {}
 
-func (s *source) Open() ([]connector.Split, error) { return []connector.Split{&split{source: s}}, nil }
+func (s *source) Open() ([]connector.Split, error) {
+	splits := make([]connector.Split, s.splits)
+	for i := range s.splits {
+		name := s.name
+		if s.splits > 1 { // With another number of splits, none has the same rows or name.
+			name += fmt.Sprintf("[%0*d/%d]", len(fmt.Sprint(s.splits)), i+1, s.splits)
+		}
+		splits[i] = &split{source: s, name: name, index: i}
+	}
+	return splits, nil
+}
 
 func (s *source) NewBlock() connector.Block { return &block{source: s, rows: format.NewRows(s.schema)} }
 
-// schedule says when each row is due.
+// schedule says when each row of a split is due.
 type schedule struct {
 	first int64 // The row that is due at start.
 	start time.Time
@@ -116,7 +132,9 @@ func (s schedule) due(row int64) time.Time {
 
 type split struct {
 	*source
-	next     int64
+	name     string
+	index    int64
+	next     int64    // Among its own rows.
 	schedule schedule // It starts at the first Read, so a restart does not rush to catch up.
 	lastRead time.Time
 }
@@ -127,7 +145,15 @@ func (s *split) Size() int64 {
 	if s.rows == endless {
 		return -1
 	}
-	return min(s.rows, s.horizon)
+	return s.share(min(s.rows, s.horizon))
+}
+
+// share returns how many of the table's first rows are the split's.
+func (s *split) share(rows int64) int64 {
+	if rows <= s.index {
+		return 0
+	}
+	return (rows-s.index-1)/s.splits + 1
 }
 
 func (s *split) Resume(position []byte) error {
@@ -144,7 +170,7 @@ func (s *split) Read(ctx context.Context, into connector.Block) (connector.Exten
 	if err := ctx.Err(); err != nil {
 		return connector.Extent{}, err
 	}
-	left := min(s.rows, s.horizon) - s.next
+	left := s.share(min(s.rows, s.horizon)) - s.next
 	if left <= 0 {
 		return s.extent(time.Time{}), io.EOF
 	}
@@ -158,9 +184,9 @@ func (s *split) Read(ctx context.Context, into connector.Block) (connector.Exten
 			return connector.Extent{}, err
 		}
 	}
-	b.first, b.count, b.schedule = s.next, int(count), s.schedule
+	b.split, b.span = s.name, span{first: s.next*s.splits + s.index, stride: s.splits, count: int(count), schedule: s.schedule}
 	s.next += count
-	return s.extent(s.schedule.due(b.first)), nil
+	return s.extent(s.schedule.due(s.next - count)), nil
 }
 
 // await waits for the next row, and returns how many are then due, from 1 to most.
@@ -183,7 +209,7 @@ func (s *split) await(ctx context.Context, most int64) (int64, error) {
 
 func (s *split) extent(arrived time.Time) connector.Extent {
 	position := binary.BigEndian.AppendUint64([]byte{positionVersion}, uint64(s.next))
-	return connector.Extent{Position: position, Done: min(s.next, s.rows), Arrived: arrived}
+	return connector.Extent{Position: position, Done: min(s.next, s.share(s.rows)), Arrived: arrived}
 }
 
 func (s *split) Close() error { return nil }
@@ -191,13 +217,17 @@ func (s *split) Close() error { return nil }
 // span is a run of rows to generate.
 type span struct {
 	first    int64
+	stride   int64
 	count    int
 	schedule schedule
 }
 
+func (s span) row(i int) int64 { return s.first + int64(i)*s.stride }
+
 type block struct {
 	span
 	source *source
+	split  string
 	rows   *format.Rows
 }
 
@@ -207,10 +237,10 @@ func (b *block) Decode() *format.Rows {
 	for i, f := range b.source.fields {
 		f.fill(rows.Batch.Columns[i], b.span)
 	}
-	rows.Origin.Split, rows.Origin.FirstLine = b.source.name, b.first+1
+	rows.Origin.Split, rows.Origin.FirstLine = b.split, b.first+1
 	rows.Origin.Records = slices.Grow(rows.Origin.Records, b.count)[:b.count]
 	for i := range rows.Origin.Records {
-		rows.Origin.Records[i] = batch.Record{Line: uint32(i)}
+		rows.Origin.Records[i] = batch.Record{Line: uint32(int64(i) * b.stride)}
 	}
 	rows.Seal()
 	return rows

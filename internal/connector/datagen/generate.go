@@ -54,7 +54,7 @@ func (f field) fill(c *batch.Column, s span) {
 	}
 	var from, kept uint32 // Strings close up over the text of each NULL.
 	for i := range s.count {
-		null := f.nullDice.unit(s.first+int64(i)) < f.nullRate
+		null := f.nullDice.unit(s.row(i)) < f.nullRate
 		if null {
 			c.SetNull(i)
 		}
@@ -83,7 +83,7 @@ func randomInts(d dice, least, greatest int64) generator {
 	choices := uint64(greatest-least) + 1
 	return func(c *batch.Column, s span) {
 		for i := range sized(&c.Ints, s.count) {
-			c.Ints[i] = least + int64(d.below(s.first+int64(i), choices))
+			c.Ints[i] = least + int64(d.below(s.row(i), choices))
 		}
 	}
 }
@@ -91,7 +91,7 @@ func randomInts(d dice, least, greatest int64) generator {
 func randomFloats(d dice, least, greatest float64) generator {
 	return func(c *batch.Column, s span) {
 		for i := range sized(&c.Floats, s.count) {
-			u := d.unit(s.first + int64(i))
+			u := d.unit(s.row(i))
 			// The conversions forbid a fused multiply-add, which only some processors would use.
 			c.Floats[i] = min(max(float64(least*(1-u))+float64(greatest*u), least), greatest)
 		}
@@ -101,20 +101,19 @@ func randomFloats(d dice, least, greatest float64) generator {
 // sequence counts from start, in a column of numbers or strings.
 func sequence(start int64) generator {
 	return func(c *batch.Column, s span) {
-		first := start + s.first
 		switch c.Type.Kind {
 		case batch.String:
-			for i := range int64(s.count) {
-				c.Bytes = strconv.AppendInt(c.Bytes, first+i, 10)
+			for i := range s.count {
+				c.Bytes = strconv.AppendInt(c.Bytes, start+s.row(i), 10)
 				c.EndText()
 			}
 		case batch.Double:
 			for i := range sized(&c.Floats, s.count) {
-				c.Floats[i] = float64(first + int64(i))
+				c.Floats[i] = float64(start + s.row(i))
 			}
 		default:
 			for i := range sized(&c.Ints, s.count) {
-				c.Ints[i] = first + int64(i)
+				c.Ints[i] = start + s.row(i)
 			}
 		}
 	}
@@ -124,7 +123,7 @@ func sequence(start int64) generator {
 func choose(d dice, values []batch.Value, inTurn bool) generator {
 	n := uint64(len(values))
 	return func(c *batch.Column, s span) {
-		for row := s.first; row < s.first+int64(s.count); row++ {
+		for row, end := s.first, s.row(s.count); row != end; row += s.stride {
 			if inTurn {
 				c.Append(values[uint64(row)%n])
 			} else {
@@ -138,7 +137,7 @@ func choose(d dice, values []batch.Value, inTurn bool) generator {
 func hexTexts(d dice, shortest, longest int) generator {
 	lengths := d.other(0)
 	return func(c *batch.Column, s span) {
-		for row := s.first; row < s.first+int64(s.count); row++ {
+		for row, end := s.first, s.row(s.count); row != end; row += s.stride {
 			length := shortest + int(lengths.below(row, uint64(longest-shortest+1)))
 			digits := dice(d.at(row))
 			var word uint64
@@ -158,7 +157,7 @@ func hexTexts(d dice, shortest, longest int) generator {
 func numberedTexts(d dice, prefix string, digits int, cardinality int64) generator {
 	zeros := append([]byte(prefix), slices.Repeat([]byte{'0'}, digits)...)
 	return func(c *batch.Column, s span) {
-		for row := s.first; row < s.first+int64(s.count); row++ {
+		for row, end := s.first, s.row(s.count); row != end; row += s.stride {
 			c.AppendText(zeros)
 			for at, n := len(c.Bytes)-1, d.below(row, uint64(cardinality)); n > 0; at, n = at-1, n/10 {
 				c.Bytes[at] += byte(n % 10)
@@ -178,10 +177,10 @@ type clock struct {
 func timestamps(d dice, k clock) generator {
 	return func(c *batch.Column, s span) {
 		for i := range sized(&c.Ints, s.count) {
-			row := s.first + int64(i)
+			row := s.row(i)
 			t := k.start + row*k.step
 			if k.wall {
-				t = s.schedule.due(row).UnixMicro()
+				t = s.schedule.due(row / s.stride).UnixMicro()
 			}
 			t = max(t-int64(d.below(row, uint64(k.maxPast)+1)), batch.MinTimestamp)
 			c.Ints[i] = t - (t-batch.MinTimestamp)%k.unit
