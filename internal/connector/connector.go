@@ -48,6 +48,7 @@ type Table struct {
 	// It is of a-z and 0-9.
 	Variant string
 	// Notice, if not nil, tells the operator in one sentence of something that was lost or moved.
+	// It may be called from any goroutine.
 	Notice func(string)
 }
 

@@ -25,8 +25,8 @@ type Sink interface {
 // state, and its Open shows them if Commit had not. Showing them twice changes nothing, so a task
 // that has lost its place to another node can do no harm.
 type Holder interface {
-	// Holding returns the bytes written since the last Checkpoint. The task commits soon if there
-	// are any.
+	// Holding returns the bytes that await a Checkpoint. The task commits soon if there are any, and
+	// before it finishes. It may be 1 with none written, once, to have it recorded that rows were shown.
 	Holding() int
 	// Commit shows what the last Checkpoint held, once that is durable. Like Sync, it runs beside
 	// Write and returns before the next Checkpoint or Close.

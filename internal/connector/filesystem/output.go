@@ -7,34 +7,46 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"syscall"
+	"time"
+
+	"github.com/headwater/headwater/internal/disk"
 )
+
+// stuckTime is how long a node waits for a pipe to take anything, since that holds up its task's stop.
+const stuckTime = time.Minute
 
 // output is one file that a sink writes.
 type output struct {
 	file       *os.File
-	regular    bool       // Otherwise it is a pipe or a device, with nothing to sync or take back.
-	compressor compressor // Nil for plain text.
-	inMember   bool       // The compressor has begun a member and not ended it.
-	unflushed  bool       // The compressor holds text.
-	length     int64      // Bytes in the file.
-	sum        int64      // The fingerprint before length, as of the last settle.
-	dirty      bool       // The file has changed since the last settle.
-	newIn      []string   // Folders that have gained an entry since the last settle.
+	regular    bool          // Otherwise it is a pipe or a device, with nothing to sync or take back.
+	compressor compressor    // Nil for plain text.
+	inMember   bool          // The compressor has begun a member and not ended it.
+	unflushed  bool          // The compressor holds text.
+	length     int64         // Bytes in the file.
+	sum        int64         // The fingerprint before length, as of the last settle.
+	dirty      bool          // The file has changed since the last settle.
+	patience   time.Duration // If not zero, how long a write may make no headway.
+	newIn      []string      // Folders that have gained an entry since the last settle.
 }
 
-// createOutput makes an empty file, and the folders above it. flag says what becomes of one that
-// exists.
-func createOutput(path string, flag int) (*output, error) {
-	folders := []string{filepath.Dir(path)}
-	for dir := folders[0]; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+// makeFolder makes a folder if need be, and returns it and those above it that gain an entry.
+func makeFolder(path string) ([]string, error) {
+	folders := []string{path}
+	for dir := path; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if _, err := os.Stat(dir); err == nil {
 			break
 		}
 		folders = append(folders, filepath.Dir(dir))
 	}
-	if err := os.MkdirAll(folders[0], 0o777); err != nil {
+	return folders, os.MkdirAll(path, 0o777)
+}
+
+// createOutput makes an empty file, and the folders above it. flag says what becomes of one that
+// exists.
+func createOutput(path string, flag int) (*output, error) {
+	folders, err := makeFolder(filepath.Dir(path))
+	if err != nil {
 		return nil, err
 	}
 	o, err := openOutput(path, os.O_RDWR|os.O_CREATE|flag)
@@ -43,6 +55,24 @@ func createOutput(path string, flag int) (*output, error) {
 	}
 	o.regular, o.dirty, o.newIn = true, true, folders
 	return o, nil
+}
+
+// openStream opens a pipe or a device. Unattended, a named pipe must have its reader already.
+func openStream(path string, unattended bool) (*output, error) {
+	flag := os.O_WRONLY | os.O_APPEND
+	if !unattended {
+		return openOutput(path, flag)
+	}
+	o, err := openOutput(path, flag|syscall.O_NONBLOCK)
+	if err != nil {
+		return nil, err
+	}
+	if o.file.SetWriteDeadline(time.Time{}) == nil {
+		o.patience = stuckTime
+		return o, nil
+	}
+	defer o.file.Close() // Where Go cannot wait for it, as for a named pipe on macOS, writes must block.
+	return openOutput(path, flag)
 }
 
 func openOutput(path string, flag int) (*output, error) {
@@ -105,9 +135,16 @@ func (o *output) truncate() error {
 
 // Write puts bytes in the file as they are. It is what the compressor writes to.
 func (o *output) Write(p []byte) (int, error) {
+	if o.patience > 0 {
+		_ = o.file.SetWriteDeadline(time.Now().Add(o.patience)) // openStream has tried it.
+	}
 	n, err := o.file.Write(p)
 	o.length += int64(n)
 	o.dirty = true
+	if n > 0 && errors.Is(err, os.ErrDeadlineExceeded) {
+		more, err := o.Write(p[n:])
+		return n + more, err
+	}
 	return n, err
 }
 
@@ -159,7 +196,7 @@ func (o *output) settle() (sync func() error, err error) {
 			err = nil
 		}
 		for _, dir := range folders {
-			err = errors.Join(err, syncFolder(dir))
+			err = errors.Join(err, disk.SyncFolder(dir))
 		}
 		return err
 	}, err
@@ -176,19 +213,3 @@ func (o *output) finish() error {
 }
 
 func (o *output) close() error { return errors.Join(o.endMember(), o.file.Close()) }
-
-// syncFolder makes a folder's entries durable, where the system has a way to.
-func syncFolder(path string) error {
-	if runtime.GOOS == "windows" {
-		return nil
-	}
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	if err := dir.Sync(); !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
-		return err
-	}
-	return nil
-}

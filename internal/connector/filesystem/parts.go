@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"github.com/headwater/headwater/internal/disk"
 )
 
 // parts names the rolling files that one site writes in a folder.
@@ -18,7 +20,10 @@ type parts struct {
 	extension string
 }
 
-func newParts(folder, site, extension string) *parts {
+func newParts(folder, site, variant, extension string) *parts {
+	if variant != "" {
+		site += "." + variant
+	}
 	return &parts{folder: folder, prefix: "part-" + url.QueryEscape(site) + "-", extension: extension}
 }
 
@@ -98,5 +103,5 @@ func (p *parts) removeAfter(number int64) error {
 			return err
 		}
 	}
-	return syncFolder(p.folder)
+	return disk.SyncFolder(p.folder)
 }

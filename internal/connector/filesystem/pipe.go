@@ -6,7 +6,9 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"runtime"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/headwater/headwater/internal/connector"
@@ -29,6 +31,7 @@ type pipe struct {
 	empty   chan []byte
 	stop    context.CancelFunc      // Abandons the pipe.
 	shut    context.CancelCauseFunc // Makes the pump take no more, but pass on what it has.
+	ended   chan struct{}           // Closed when the pump has let go of what it opened.
 	watched atomic.Bool
 	current chunk
 	offset  int // How much of current.data is used.
@@ -45,12 +48,13 @@ type chunk struct {
 func openPipe(stdin io.Reader, path string) *pipe {
 	ctx, stop := context.WithCancel(context.Background())
 	taking, shut := context.WithCancelCause(ctx)
-	p := &pipe{full: make(chan chunk, pipeChunks), empty: make(chan []byte, pipeChunks), stop: stop, shut: shut}
+	p := &pipe{full: make(chan chunk, pipeChunks), empty: make(chan []byte, pipeChunks), stop: stop, shut: shut, ended: make(chan struct{})}
 	for range pipeChunks {
 		p.empty <- make([]byte, pipeChunkBytes)
 	}
 	go func() {
 		err := p.pump(ctx, taking, stdin, path)
+		close(p.ended)
 		select {
 		case p.full <- chunk{err: err}:
 		case <-ctx.Done():
@@ -59,13 +63,28 @@ func openPipe(stdin io.Reader, path string) *pipe {
 	return p
 }
 
+// close abandons the pipe. It lets the pump end first if it can, so that the next reader of the
+// same pipe loses nothing to it.
+func (p *pipe) close(named bool) {
+	p.stop()
+	if !named && !p.watched.Load() {
+		return
+	}
+	select {
+	case <-p.ended:
+	case <-time.After(watchedStopTime):
+	}
+}
+
 // pump passes chunks on, and returns the error that ends them.
 func (p *pipe) pump(ctx, taking context.Context, raw io.Reader, path string) error {
+	early := raw == nil && opensEarly(path)
 	if raw == nil {
-		file, err := openWhenWritten(taking, path)
+		file, err := openWhenWritten(taking, path, early)
 		if err != nil {
 			return err
 		}
+		defer file.Close()
 		context.AfterFunc(ctx, func() { file.Close() })
 		raw = file
 	}
@@ -73,6 +92,8 @@ func (p *pipe) pump(ctx, taking context.Context, raw io.Reader, path string) err
 	if in.watch != nil {
 		defer in.watch.close()
 		p.watched.Store(true)
+	} else if early {
+		return errors.New("cannot wait for the pipe's writer, as too many files are open")
 	}
 	text, kind, err := decompress(in)
 	in.lines = kind == plain
@@ -94,21 +115,36 @@ func (p *pipe) pump(ctx, taking context.Context, raw io.Reader, path string) err
 	return explainRead(err, kind)
 }
 
-// openWhenWritten opens a named pipe, which waits for a writer. If ctx ends first, opening the
-// other end for a moment releases the call.
-func openWhenWritten(ctx context.Context, path string) (*os.File, error) {
-	opened := make(chan struct{})
-	defer close(opened)
-	defer context.AfterFunc(ctx, func() {
-		if info, err := os.Stat(path); err != nil || info.Mode()&fs.ModeNamedPipe == 0 {
+func isNamedPipe(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode()&fs.ModeNamedPipe != 0
+}
+
+// opensEarly reports whether a watch, unlike a read, waits for the first writer of the pipe at path.
+func opensEarly(path string) bool { return runtime.GOOS == "linux" && isNamedPipe(path) }
+
+// openWhenWritten opens a named pipe, which waits for a writer unless early is set. If ctx ends
+// first, opening the other end for a moment releases the call.
+func openWhenWritten(ctx context.Context, path string, early bool) (*os.File, error) {
+	if early {
+		return os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	}
+	opened, released := make(chan struct{}), make(chan struct{})
+	keep := context.AfterFunc(ctx, func() {
+		defer close(released)
+		if !isNamedPipe(path) {
 			return
 		}
 		if other, err := os.OpenFile(path, os.O_RDWR, 0); err == nil {
 			<-opened
 			other.Close()
 		}
-	})()
-	return os.Open(path)
+	})
+	file, err := os.Open(path)
+	if close(opened); !keep() {
+		<-released
+	}
+	return file, err
 }
 
 // explainRead words the error that ended a stream. io.EOF stays as it is.

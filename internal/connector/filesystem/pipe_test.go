@@ -99,7 +99,7 @@ func TestGivingUpOnANamedPipeEndsItsOpenCall(t *testing.T) {
 	require.NoError(t, syscall.Mkfifo(path, 0o666))
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 	defer cancel()
-	file, err := openWhenWritten(ctx, path)
+	file, err := openWhenWritten(ctx, path, false)
 	require.NoError(t, err)
 	require.NoError(t, file.Close())
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/connector"
 	"github.com/headwater/headwater/internal/connector/printer"
+	"github.com/headwater/headwater/internal/disk"
 	"github.com/headwater/headwater/internal/format"
 )
 
@@ -30,8 +31,11 @@ type sink struct {
 	encoder   format.Encoder // Nil if the format is not known.
 	layout    int64          // A checksum of the format's name and header.
 	target    string
+	variant   string
 	parts     *parts // Nil if target is one file.
 	partBytes int64
+	// unattended makes it an error, and no wait, if a pipe has no reader or a stuck one.
+	unattended bool
 
 	out     *output
 	number  int64 // Of the part that out is.
@@ -48,6 +52,9 @@ func newSink(table connector.Table, schema batch.Schema) connector.Sink {
 	var extension string
 	for _, f := range formats {
 		if encoder := f.NewOutput(schema, table.Zone, table.Options); len(formats) == 1 {
+			if table.Corrections {
+				f.RequireOps(table.Options)
+			}
 			s.encoder, extension = encoder, f.Extension
 			s.layout = int64(crc32.ChecksumIEEE(encoder.AppendHeader([]byte(f.Name))))
 		}
@@ -57,14 +64,32 @@ func newSink(table connector.Table, schema batch.Schema) connector.Sink {
 	case (s.path == standardStream || s.path == "/dev/stdout") && s.encoder != nil:
 		return printer.NewLines(table.Stdout, s.encoder)
 	case namesFolder(s.path):
-		s.parts = newParts(s.target, table.Site, extension)
+		s.parts = newParts(s.target, table.Site, table.Variant, extension)
 		if s.partBytes = table.Options.Size(sizeKey, defaultPartBytes); s.partBytes == 0 {
 			table.Options.Fail(sizeKey, "cannot be zero", "give a size, such as '128 mb'")
 		}
 	case table.Options.Has(sizeKey):
 		table.Options.Fail(sizeKey, "needs a folder, but the path names one file", "drop the path's extension, or end it with /")
 	}
+	s.variant = table.Variant
+	if table.Unattended || table.Held {
+		return newNodeSink(s, table)
+	}
 	return s
+}
+
+// isStream reports whether the path leads to a pipe or a device.
+func (s *sink) isStream() bool {
+	info, err := os.Stat(s.target)
+	return isDevice(s.path) || err == nil && !info.IsDir() && !info.Mode().IsRegular()
+}
+
+// file returns the path of the one file, which a variant sets apart. A stream has no variants.
+func (s *sink) file() string {
+	if s.variant == "" || s.parts != nil || s.isStream() {
+		return s.target
+	}
+	return withLabel(s.target, s.variant)
 }
 
 func namesFolder(path string) bool {
@@ -86,7 +111,7 @@ func (s *sink) Paths() []string {
 	case s.parts != nil:
 		return []string{s.parts.path(0)}
 	default:
-		return []string{s.target}
+		return []string{s.file()}
 	}
 }
 
@@ -94,11 +119,11 @@ func (s *sink) Open(state []byte) error {
 	if s.encoder == nil {
 		return s.errNoFormat()
 	}
-	info, err := os.Stat(s.target)
+	info, err := os.Stat(s.file())
 	switch {
-	case isDevice(s.path) || err == nil && !info.IsDir() && !info.Mode().IsRegular():
+	case s.isStream():
 		s.parts, s.partBytes = nil, math.MaxInt64
-		s.out, err = openOutput(s.target, os.O_WRONLY|os.O_APPEND)
+		s.out, err = openStream(s.target, s.unattended)
 		s.buffer = s.encoder.AppendHeader(s.buffer)
 		return s.check(err)
 	case err == nil && info.IsDir() && s.parts == nil:
@@ -120,7 +145,7 @@ func (s *sink) current() string {
 	if s.parts != nil {
 		return s.parts.path(s.number)
 	}
-	return s.target
+	return s.file()
 }
 
 func (s *sink) create() (err error) {
@@ -250,8 +275,12 @@ func explainWrite(path string, err error) error {
 	}
 	remedy := "check the 'path' option and the disk"
 	switch {
-	case errors.Is(err, syscall.ENOSPC):
+	case disk.IsFull(err):
 		remedy = "free some space, then run again"
+	case errors.Is(err, syscall.ENXIO):
+		remedy = "start the program that reads it"
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		remedy = "its reader has stopped taking rows"
 	case errors.Is(err, syscall.EPIPE):
 		remedy = "its reader has gone"
 	case errors.Is(err, fs.ErrPermission):

@@ -213,7 +213,7 @@ func (s *split) release() {
 	if s.file != nil {
 		s.file.release()
 	} else if s.in != nil {
-		s.in.stream.(*pipe).stop()
+		s.in.stream.(*pipe).close(s.path != standardStream)
 	}
 	s.in = nil
 	s.dischargeDecompressor()

@@ -1,0 +1,71 @@
+package filesystem
+
+import (
+	"hash/crc32"
+	"os"
+
+	"github.com/headwater/headwater/internal/connector"
+)
+
+// nodeSink is an unattended sink. Only Open can tell whether its path is a stream, which it writes
+// as a run does.
+type nodeSink struct {
+	connector.Sink
+	plain  *sink
+	held   bool
+	notice func(string)
+}
+
+// nodeHolder is a nodeSink that is a connector.Holder.
+type nodeHolder struct{ *nodeSink }
+
+func newNodeSink(plain *sink, table connector.Table) connector.Sink {
+	plain.unattended = true
+	s := &nodeSink{Sink: plain, plain: plain, held: table.Held, notice: table.Notice}
+	if s.notice == nil {
+		s.notice = func(string) {}
+	}
+	if table.Held {
+		return nodeHolder{s}
+	}
+	return s
+}
+
+func (s *nodeSink) Paths() []string { return s.plain.Paths() }
+
+func (s *nodeSink) Open(state []byte) error {
+	p := s.plain
+	info, err := os.Stat(p.target)
+	if p.encoder == nil || p.isStream() || err == nil && !info.IsDir() && p.parts != nil {
+		return p.Open(nil) // It is a stream, or a mistake to report.
+	}
+	k := &keeper{series: series{p.file(), p.parts}, encoder: p.encoder, header: p.encoder.AppendHeader(nil), partBytes: p.partBytes, notice: s.notice}
+	kind, _ := compressionOf(k.path(0))
+	k.layout = int64(crc32.Update(uint32(p.layout), crc32.IEEETable, []byte{byte(kind)}))
+	if k.compressor, err = newCompressor(kind); err != nil {
+		return err
+	}
+	var chosen connector.Sink = &promptSink{keeper: k}
+	if s.held {
+		chosen = &heldSink{keeper: k}
+	}
+	if err := chosen.Open(state); err != nil {
+		return err
+	}
+	s.Sink = chosen
+	return nil
+}
+
+func (s nodeHolder) Holding() int {
+	if h, ok := s.Sink.(connector.Holder); ok {
+		return h.Holding()
+	}
+	return 0
+}
+
+func (s nodeHolder) Commit() error {
+	if h, ok := s.Sink.(connector.Holder); ok {
+		return h.Commit()
+	}
+	return nil
+}
