@@ -35,6 +35,8 @@ type Env struct {
 	Zone         *time.Location
 	Site, Region string
 	Now          func() time.Time
+	// Missing returns MISSING_SITES() for the batch in hand. If it is nil, no site is missing.
+	Missing func() string
 }
 
 // Column returns a reference to the column at index.

@@ -29,6 +29,7 @@ const (
 	readsArguments reads = iota
 	readsPlace
 	readsClock
+	readsWindow
 )
 
 func always(*Expr) bool { return true }

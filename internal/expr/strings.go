@@ -48,7 +48,15 @@ func stringFunctions() []definition {
 
 		{names: "SITE", signature: "-> STRING", reads: readsPlace, run: texts(func(n *node, dst []byte) []byte { return append(dst, n.env.Site...) })},
 		{names: "REGION", signature: "-> STRING", reads: readsPlace, run: texts(func(n *node, dst []byte) []byte { return append(dst, n.env.Region...) })},
+		{names: "MISSING_SITES", signature: "-> STRING", reads: readsWindow, run: texts(missingSites)},
 	}
+}
+
+func missingSites(n *node, dst []byte) []byte {
+	if n.env.Missing == nil {
+		return dst
+	}
+	return append(dst, n.env.Missing()...)
 }
 
 // length counts characters. Here and below, each byte that is not valid UTF-8 is one character.

@@ -62,9 +62,20 @@ func (e *Expr) Rewrite(replace func(*Expr) *Expr) *Expr {
 // CanFail is false only if no row can ever fail.
 func (e *Expr) CanFail() bool { return e.contains((*Expr).failsItself) }
 
-// Varies reports whether e reads Env.Site, Env.Region or Env.Now.
+// Varies reports whether e reads more of Env than its zone.
 func (e *Expr) Varies() bool {
 	return e.contains(func(e *Expr) bool { return e.Op == OpCall && e.def.reads != readsArguments })
+}
+
+// MissingSites returns the first call of MISSING_SITES in e, or nil. Rewrite never copies one.
+func (e *Expr) MissingSites() (call *Expr) {
+	e.contains(func(e *Expr) bool {
+		if e.Op == OpCall && e.def.reads == readsWindow {
+			call = e
+		}
+		return call != nil
+	})
+	return call
 }
 
 func (e *Expr) contains(match func(*Expr) bool) bool {

@@ -43,6 +43,9 @@ func describe(n *Node) string {
 		if op.Scope != Global {
 			text += " (" + string(op.Scope) + ")"
 		}
+		if op.Corrections {
+			text += " (with corrections)"
+		}
 		return text
 	}
 	panic(fmt.Sprintf("graph: unknown operator %T", n.Op))

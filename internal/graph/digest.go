@@ -59,6 +59,9 @@ func digestOp(w io.Writer, n *Node) {
 		if op.Table != nil {
 			fmt.Fprintf(w, " %q", op.Table.Name)
 		}
+		if op.Corrections {
+			fmt.Fprint(w, " corrections")
+		}
 	default:
 		panic(fmt.Sprintf("graph: unknown operator %T", n.Op))
 	}

@@ -26,7 +26,7 @@ func elideWindows(nodes []*Node) {
 			twins[n.ID] = statelessTwin(n, twins)
 		case *Aggregate:
 			t := twins[n.Inputs[0].ID]
-			if op.End >= 0 && t != nil && !slices.ContainsFunc(op.reads(), func(c int) bool { return t.void[c] }) {
+			if op.End >= 0 && t != nil && !slices.ContainsFunc(op.Reads(), func(c int) bool { return t.void[c] }) {
 				n.Inputs[0], op.End = t.node, -1
 			}
 		}

@@ -26,6 +26,7 @@ type Graph struct {
 type Settings struct {
 	Zone          *time.Location // 'table.local-time-zone'
 	MaxStateBytes int64          // 'state.max-memory', for each task.
+	MaxWait       time.Duration  // 'global.max-wait', or zero if windows wait for every site.
 }
 
 // DefaultMaxStateBytes is the state that a task may hold unless SET says otherwise.

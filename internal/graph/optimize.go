@@ -79,8 +79,8 @@ func substitute(e *expr.Expr, with func(column int) *expr.Expr) *expr.Expr {
 	})
 }
 
-// reads returns the input columns that an aggregate needs besides End.
-func (a *Aggregate) reads() []int {
+// Reads returns the input columns that an aggregate needs besides End.
+func (a *Aggregate) Reads() []int {
 	columns := append([]int{a.Time}, a.Keys...)
 	for _, call := range a.Calls {
 		columns = append(columns, call.Args...)

@@ -176,9 +176,10 @@ func (p *postponer) enter(n *Node, chain []*Node, used, needed columnSet) *Node 
 	return p.add(n.Op, chain[0].Schema, n.Pos, inputs...)
 }
 
-func varies(n *Node) bool { return slices.ContainsFunc(expressions(n.Op), (*expr.Expr).Varies) }
+func varies(n *Node) bool { return slices.ContainsFunc(Expressions(n.Op), (*expr.Expr).Varies) }
 
-func expressions(op Op) []*expr.Expr {
+// Expressions returns those of a Filter or a Project, and none for another operator.
+func Expressions(op Op) []*expr.Expr {
 	switch op := op.(type) {
 	case *Filter:
 		return []*expr.Expr{op.Condition}
@@ -189,7 +190,7 @@ func expressions(op Op) []*expr.Expr {
 }
 
 func size(op Op) (terms int) {
-	for _, e := range expressions(op) {
+	for _, e := range Expressions(op) {
 		e.Walk(func(*expr.Expr) { terms++ })
 	}
 	return terms

@@ -91,7 +91,7 @@ func demand(n *Node, kept columnSet) columnSet {
 		fixed := len(WindowColumns) + len(op.Keys)
 		fill(kept[:fixed])
 		op.Calls = pick(op.Calls, kept[fixed:])
-		for _, column := range op.reads() {
+		for _, column := range op.Reads() {
 			needs.add(column)
 		}
 		if op.End >= 0 {

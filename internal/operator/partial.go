@@ -93,12 +93,17 @@ func (a *Aggregate) merge(p *pane, partials *batch.Batch, rows []uint32) ([]uint
 
 // mergePanes folds parts, in order, into dst, which is one of the slider's panes.
 func (a *Aggregate) mergePanes(dst *pane, parts ...*pane) error {
+	return a.mergeInto(a.slider.pool, dst, parts...)
+}
+
+// mergeInto folds parts, in order, into dst, which is from the given pool.
+func (a *Aggregate) mergeInto(from *pool, dst *pane, parts ...*pane) error {
 	absorb := func() error {
 		defer a.transit.Reset()
 		if _, err := a.merge(dst, a.transit, a.first(a.transit.Len)); err != nil {
 			return err
 		}
-		return a.slider.charge(dst)
+		return from.charge(dst)
 	}
 	a.transit.Reset()
 	for _, p := range parts {

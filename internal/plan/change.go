@@ -31,7 +31,7 @@ func KeepsState(prev, next *graph.Graph) (keeps bool, why string) {
 	case !maps.Equal(was.sinks, is.sinks):
 		return false, "the sinks or their columns have changed"
 	case !slices.Equal(was.corrected, is.corrected):
-		return false, "a query that corrects its results has changed"
+		return false, "'global.max-wait' has been set or removed"
 	}
 	tables := slices.Sorted(maps.Keys(was.sources))
 	before, errBefore := shape(prev, tables)
@@ -50,7 +50,6 @@ type outline struct {
 
 func outlineOf(g *graph.Graph) outline {
 	o := outline{sources: map[string]string{}, sinks: map[string]string{}}
-	digests := g.Digests()
 	for id, l := range lineages(g) {
 		switch op := g.Nodes[id].Op.(type) {
 		case *graph.Scan:
@@ -59,12 +58,13 @@ func outlineOf(g *graph.Graph) outline {
 			o.aggregates = append(o.aggregates, l.rows)
 		case *graph.Sink:
 			o.sinks[l.rows] = fmt.Sprint(op.Scope, g.Nodes[id].Schema, medium(op.Table))
-			if op.Corrections { // A deletion must match the row that the other version wrote.
-				o.corrected = append(o.corrected, string(digests[id][:]))
+			if op.Corrections {
+				o.corrected = append(o.corrected, l.rows)
 			}
 		}
 	}
 	slices.Sort(o.aggregates)
+	slices.Sort(o.corrected)
 	return o
 }
 

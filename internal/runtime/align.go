@@ -18,7 +18,7 @@ const (
 // nextInput gives the inputs turns. Once state is large it passes over those that are ahead, whose
 // rows would only add to it: they wait in their files or their inbox.
 func (t *Task) nextInput() input {
-	t.aligning = t.budget.Used() > min(cmp.Or(t.host.Tuning.AlignBytes, defaultAlignBytes), t.budget.Limit/2)
+	t.aligning = t.budget.Used() > t.alignBytes()
 	if t.aligning {
 		t.survey()
 	}
@@ -32,6 +32,15 @@ func (t *Task) nextInput() input {
 		}
 	}
 	return nil
+}
+
+// alignBytes returns the state at which alignment begins. Provisional rows are made from the inputs
+// that are ahead, so a task that has them reads on for as long as its budget allows.
+func (t *Task) alignBytes() int {
+	if len(t.waits.drafted) > 0 {
+		return t.budget.Limit / 2
+	}
+	return min(cmp.Or(t.host.Tuning.AlignBytes, defaultAlignBytes), t.budget.Limit/2)
 }
 
 // survey weighs the holders, and finds the watermark that each is waiting on.

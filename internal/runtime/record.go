@@ -37,6 +37,7 @@ func (t *Task) listParts() []part {
 	for _, h := range slices.Backward(t.holders) {
 		parts = append(parts, part{h.step.Name, h})
 	}
+	parts = append(parts, t.waits.parts()...)
 	peer := func(task *plan.Task) string { return fmt.Sprint(task.Site.Name, " ", task.Key) }
 	for _, r := range t.receivers {
 		parts = append(parts, part{"from " + peer(r.channel.From), r})

@@ -30,6 +30,7 @@ type Task struct {
 	receivers []*receiver
 	holders   []*holder
 	clocked   []clocked
+	waits     waits
 	parts     []part
 	sinks     []*sink
 	senders   []*sender

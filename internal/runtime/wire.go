@@ -30,6 +30,7 @@ func (t *Task) wire(checkpointed bool) {
 			entries[receive] = r.streams[i]
 		}
 	}
+	t.planWaits(ends, entries)
 
 	readers := map[*plan.Step]operator.Fanout{}
 	holders := map[*plan.Step][]*holder{} // Those downstream of each step.
@@ -62,10 +63,21 @@ func (t *Task) wire(checkpointed bool) {
 			}
 		}
 	}
+	t.startWaits()
 }
 
 func (t *Task) newOperator(step *plan.Step, next operator.Operator, checkpointed bool) operator.Operator {
-	c := operator.Context{Node: step.Node, Env: t.env(step), Discards: &t.discards, Budget: &t.budget, Next: next}
+	op, aggregates := step.Node.Op.(*graph.Aggregate)
+	if !aggregates {
+		return t.newStateless(step, &t.discards, next)
+	}
+	return operator.NewAggregate(t.operatorContext(step, &t.discards, t.stamped(step, next)), op, operator.Role{
+		TakesPartials: step.Kind == plan.Merge, MakesPartials: step.Kind == plan.Partial, Checkpointed: checkpointed,
+	})
+}
+
+func (t *Task) newStateless(step *plan.Step, discards operator.Discards, next operator.Operator) operator.Operator {
+	c := t.operatorContext(step, discards, next)
 	switch op := step.Node.Op.(type) {
 	case *graph.Filter:
 		return operator.NewFilter(c, op)
@@ -73,12 +85,15 @@ func (t *Task) newOperator(step *plan.Step, next operator.Operator, checkpointed
 		return operator.NewProject(c, op)
 	case *graph.Window:
 		return operator.NewWindow(c, op)
-	case *graph.Aggregate:
-		c.Next = t.stamped(step, next)
-		return operator.NewAggregate(c, op, operator.Role{
-			TakesPartials: step.Kind == plan.Merge, MakesPartials: step.Kind == plan.Partial, Checkpointed: checkpointed,
-		})
+	case *graph.Union:
+		return next
 	default:
 		panic(fmt.Sprintf("the plan has a step for a %T", op))
 	}
+}
+
+func (t *Task) operatorContext(step *plan.Step, discards operator.Discards, next operator.Operator) operator.Context {
+	env := t.env(step)
+	env.Missing = func() string { return t.waits.missing }
+	return operator.Context{Node: step.Node, Env: env, Discards: discards, Budget: &t.budget, Next: next}
 }

@@ -11,15 +11,17 @@ import (
 
 // Compile returns the optimised graph of a pipeline. Its error is a *diag.Error.
 func Compile(src *diag.Source) (*graph.Graph, error) {
-	g, err := bind(src)
+	b, err := bind(src)
 	if err != nil {
 		return nil, err
 	}
-	if err := g.Optimize(); err != nil {
-		return nil, err
+	for _, pass := range []func() error{b.graph.Optimize, b.checkMissingSites, b.markCorrections} {
+		if err := pass(); err != nil {
+			return nil, err
+		}
 	}
-	warnOfLoops(g)
-	return g, nil
+	warnOfLoops(b.graph)
+	return b.graph, nil
 }
 
 // binder holds what the statements so far have declared and built.
@@ -32,14 +34,20 @@ type binder struct {
 	terms   int // Counted towards maxPipelineTerms.
 
 	functions []string // The scalar ones, listed at the first call.
+
+	maxWaitPos   diag.Pos
+	missingSites map[*expr.Expr]diag.Pos // Each call of MISSING_SITES.
 }
 
-func bind(src *diag.Source) (*graph.Graph, error) {
+func bind(src *diag.Source) (*binder, error) {
 	statements, err := syntax.Parse(src)
 	if err != nil {
 		return nil, err
 	}
-	b := &binder{graph: &graph.Graph{}, sinks: map[*graph.Table]*graph.Node{}, shapes: map[*expr.Expr]shape{}}
+	b := &binder{
+		graph: &graph.Graph{}, sinks: map[*graph.Table]*graph.Node{},
+		shapes: map[*expr.Expr]shape{}, missingSites: map[*expr.Expr]diag.Pos{},
+	}
 	if err := b.settings(statements); err != nil {
 		return nil, err
 	}
@@ -63,7 +71,7 @@ func bind(src *diag.Source) (*graph.Graph, error) {
 		return nil, diag.Errorf(diag.Pos{Source: src}, "the pipeline has no SELECT or INSERT, so it would do nothing").
 			WithHint("end it with a query, such as SELECT * FROM %s;", b.catalog.example())
 	}
-	return b.graph, nil
+	return b, nil
 }
 
 func unsupported(pos diag.Pos, what, instead string) error {

@@ -132,6 +132,9 @@ func (s *scope) apply(pos diag.Pos, name string, args ...*expr.Expr) (*expr.Expr
 	if err != nil {
 		return nil, locate(err, pos)
 	}
+	if len(args) == 0 && e.MissingSites() != nil {
+		s.missingSites[e] = pos
+	}
 	return e, s.checkExpr(pos, e)
 }
 

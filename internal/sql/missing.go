@@ -20,8 +20,6 @@ func missingFunction(name string) (instead string, ok bool) {
 	case "APPROX_PERCENTILE", "PERCENTILE", "LISTAGG", "COLLECT", "ARRAY_AGG", "FIRST_VALUE", "LAST_VALUE",
 		"JSON_OBJECTAGG", "JSON_ARRAYAGG":
 		return diag.Suggest("", "aggregates", aggregate.Names()), true
-	case "MISSING_SITES":
-		return "remove it: a global window waits for every site", true
 	case "REGEXP", "REGEXP_LIKE", "REGEXP_COUNT", "REGEXP_INSTR":
 		return "match with LIKE, STARTSWITH, ENDSWITH or POSITION", true
 	case "REGEXP_EXTRACT", "REGEXP_EXTRACT_ALL", "REGEXP_SUBSTR", "PARSE_URL", "SPLIT", "STR_TO_MAP":

@@ -185,8 +185,8 @@ func TestPassesKeepTheAnswer(t *testing.T) {
 		t.Log(text)
 		optimised, mistake := compile(t, text)
 		require.Nil(t, mistake, "%v", mistake)
-		plain, err := bind(&diag.Source{Name: "p.sql", Text: text})
+		b, err := bind(&diag.Source{Name: "p.sql", Text: text})
 		require.NoError(t, err)
-		require.Equal(t, run(t, plain, rows), run(t, optimised, rows))
+		require.Equal(t, run(t, b.graph, rows), run(t, optimised, rows))
 	})
 }

@@ -18,6 +18,7 @@ import (
 const (
 	zoneKey   = "table.local-time-zone"
 	memoryKey = "state.max-memory"
+	waitKey   = "global.max-wait"
 	modeKey   = "execution.runtime-mode"
 )
 
@@ -49,7 +50,7 @@ func (b *binder) settings(statements []syntax.Statement) error {
 			if err := b.set(set.Option); err != nil {
 				return err
 			}
-		case earlier.Value != set.Value && (set.Key == zoneKey || set.Key == memoryKey || set.Key == modeKey):
+		case earlier.Value != set.Value && slices.Contains([]string{zoneKey, memoryKey, waitKey, modeKey}, set.Key):
 			return diag.Errorf(set.KeyPos, "'%s' is set to two values", set.Key).
 				WithHint("a setting holds for the whole file; keep this one or the one at %s", earlier.KeyPos)
 		}
@@ -75,6 +76,8 @@ func (b *binder) set(o option.Option) error {
 		}
 		b.graph.Settings.MaxStateBytes = size
 		return nil
+	case waitKey:
+		return b.setMaxWait(o)
 	case modeKey:
 		if !strings.EqualFold(o.Value, "streaming") {
 			return unsupported(o.ValuePos, fmt.Sprintf("the runtime mode %q", o.Value),
@@ -84,8 +87,6 @@ func (b *binder) set(o option.Option) error {
 		return unsupported(o.KeyPos, "'"+o.Key+"'", "remove it: only a table's own options can declare it idle")
 	case "table.exec.state.ttl":
 		return unsupported(o.KeyPos, "'"+o.Key+"'", "remove it: a window's state is freed when the window closes")
-	case "global.max-wait":
-		return unsupported(o.KeyPos, "'"+o.Key+"'", "remove it: a global window waits for every site, and a LOCAL view for none")
 	default:
 		tunes := func(key string) bool {
 			return o.Key == key || strings.HasSuffix(key, ".") && strings.HasPrefix(o.Key, key)
@@ -100,7 +101,7 @@ func (b *binder) set(o option.Option) error {
 }
 
 func unknownSetting(o option.Option) error {
-	known := []string{zoneKey, memoryKey}
+	known := []string{zoneKey, memoryKey, waitKey}
 	hint := diag.Suggest(o.Key, "settings", known)
 	whole := slices.DeleteFunc(tuningKeys(), func(key string) bool { return strings.HasSuffix(key, ".") })
 	if near, ok := diag.Nearest(o.Key, append(append(known, modeKey), whole...)); ok {
