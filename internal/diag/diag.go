@@ -52,8 +52,14 @@ func (p Pos) String() string {
 	if p.Source == nil {
 		return ""
 	}
-	number, before, _ := p.line()
-	return fmt.Sprintf("%s:%d:%d", p.Source.Name, number, utf8.RuneCountInString(before)+1)
+	line, column := p.LineColumn()
+	return fmt.Sprintf("%s:%d:%d", p.Source.Name, line, column)
+}
+
+// LineColumn is the inverse of Source.At. p must have a source.
+func (p Pos) LineColumn() (line, column int) {
+	line, before, _ := p.line()
+	return line, utf8.RuneCountInString(before) + 1
 }
 
 // Error is a mistake that the user must mend before anything can run. It ends a command with
