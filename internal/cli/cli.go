@@ -40,8 +40,21 @@ func Main() int {
 	defer restore()
 	context.AfterFunc(ctx, restore) // A second Ctrl-C ends the process at once.
 
+	root, called := rootCommand(), false
+	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
+		called = true
+		return checkEmptyFlags(command)
+	}
+	command, err := root.ExecuteContextC(ctx)
+	if _, hinted := errors.AsType[*diag.Error](err); err != nil && !called && !hinted {
+		fmt.Fprintf(os.Stderr, "headwater: %v\nhint: see `%s --help`\n", err, command.CommandPath())
+		return exitMistake
+	}
+	return explain(os.Stderr, err)
+}
+
+func rootCommand() *cobra.Command {
 	cobra.EnableCommandSorting = false
-	called := false
 	root := &cobra.Command{
 		Use:   "headwater",
 		Short: "One stream pipeline, split between edge sites and a hub",
@@ -52,13 +65,9 @@ func Main() int {
 			"  headwater node                  # the first hub\n" +
 			"  headwater token --site lyon     # prints the command that enrols a spoke\n" +
 			"  headwater submit pipeline.sql\n  headwater tail pipeline",
-		Version:       version(),
-		SilenceErrors: true,
-		SilenceUsage:  true,
-		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
-			called = true
-			return checkEmptyFlags(command)
-		},
+		Version:           version(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{HiddenDefaultCmd: true},
 	}
 	addGroup(root, "On one machine:", demoCommand(), runCommand(), planCommand())
@@ -66,12 +75,7 @@ func Main() int {
 	addGroup(root, "Run pipelines on a fleet:", submitCommand(), listCommand(), statusCommand(), tailCommand(),
 		rejectsCommand(), logsCommand(), stopCommand())
 	root.SetFlagErrorFunc(suggestFlag)
-	command, err := root.ExecuteContextC(ctx)
-	if _, hinted := errors.AsType[*diag.Error](err); err != nil && !called && !hinted {
-		fmt.Fprintf(os.Stderr, "headwater: %v\nhint: see `%s --help`\n", err, command.CommandPath())
-		return exitMistake
-	}
-	return explain(os.Stderr, err)
+	return root
 }
 
 func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {

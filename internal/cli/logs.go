@@ -58,6 +58,6 @@ func rejectsCommand() *cobra.Command {
 		return s.result(a, show.Rejects(a.value))
 	})
 	command.Flags().StringVar(&site, "site", "", "only the site with this `name`")
-	addLines(command, &lines, "the `number` of rows")
+	addLines(command, &lines, "the `number` of rows from each node")
 	return command
 }

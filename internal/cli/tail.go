@@ -12,6 +12,7 @@ import (
 
 	"github.com/headwater/headwater/internal/api"
 	"github.com/headwater/headwater/internal/cli/show"
+	"github.com/headwater/headwater/internal/diag"
 )
 
 const (
@@ -61,6 +62,12 @@ func (f *tailFlags) check(command *cobra.Command) error {
 	if f.all && command.Flags().Changed("last") {
 		return conflict("all", "last")
 	}
+	for _, flag := range []string{"all", "last", "no-follow"} {
+		if f.table != "" && command.Flags().Changed(flag) {
+			return diag.Errorf(diag.Pos{}, "--%s cannot go with --table, which shows only what is written from now on", flag).
+				WithHint("read earlier rows from the sink itself")
+		}
+	}
 	return checkRange("last", f.last, 0, math.MaxInt32)
 }
 
@@ -84,6 +91,9 @@ func (f *tailFlags) follow(ctx context.Context, s *session, args []string) error
 		}
 		if err := s.print(layOut(page.Rows)); err != nil {
 			return err
+		}
+		if f.noFollow && cursor == "" && len(page.Rows) == 0 {
+			s.say("There are no rows to show. Only those of a bare SELECT are kept.")
 		}
 		if cursor = cmp.Or(page.Cursor, cursor); len(page.Rows) > 0 {
 			continue

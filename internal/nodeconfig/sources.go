@@ -10,6 +10,8 @@ import (
 	"github.com/headwater/headwater/internal/topology"
 )
 
+const maxTableBytes = 256 // As for any key of a topology file.
+
 // sourceVariable matches the variables that stand for --source. They are numbered because any
 // separator might be part of an option's value.
 var sourceVariable = regexp.MustCompile(`^HEADWATER_SOURCES?(_[0-9]+)?$`)
@@ -52,6 +54,8 @@ func mergeSources(instances []topology.Instance) ([]Source, *diag.Error) {
 		switch {
 		case folded == "":
 			return nil, diag.Errorf(instance.Pos, "a source has no name").WithHint("give it the name of its table")
+		case len(instance.Table) > maxTableBytes:
+			return nil, diag.Errorf(instance.Pos, "a source's name is longer than the limit of %d bytes", maxTableBytes).WithHint("shorten it")
 		case !seen:
 			index[folded] = len(sources)
 			sources = append(sources, Source{Instance: instance})

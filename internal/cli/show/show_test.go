@@ -125,8 +125,8 @@ func FuzzTopologyParses(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, name, table string) {
 		table = string([]rune(table)) // As JSON carries it.
-		if topology.CheckName(name, "", diag.Pos{}) != nil || strings.EqualFold(name, "hub") {
-			t.Skip("no site has this name")
+		if topology.CheckName(name, "", diag.Pos{}) != nil || strings.EqualFold(name, "hub") || len(table) > 256 {
+			t.Skip("no spoke has these names")
 		}
 		text := Topology(api.Sites{Sites: []api.Site{
 			{Name: name, Tier: "spoke", Region: name, Sources: []string{table}, RoundTripMS: map[string]float64{"hub": 90}},
