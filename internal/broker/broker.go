@@ -54,15 +54,17 @@ type Broker struct {
 
 // store is what all views of a broker share.
 type store struct {
-	config    Config
-	storeDir  string
-	server    *server.Server
-	log       *serverLog
-	failed    chan error
-	hasFailed atomic.Bool
-	nodes     atomic.Int64
-	watches   watches
-	localKey  string // Signs the credentials of this process.
+	config   Config
+	storeDir string
+	server   *server.Server
+	log      *serverLog
+	failed   chan error
+	working  context.Context // Ends, with the reason, when the store gives up.
+	giveUp   context.CancelCauseFunc
+	failOnce sync.Once
+	nodes    atomic.Int64
+	watches  watches
+	localKey string // Signs the credentials of this process.
 
 	dumping   sync.Mutex
 	heldSince atomic.Pointer[time.Time] // Since when a dump keeps trims off, or nil.
@@ -86,6 +88,7 @@ func Start(c Config) (*Broker, error) {
 		registered: map[string]*server.Account{}, accounts: map[string]*session{},
 	}}
 	b.log = &serverLog{echo: c.Log, fail: b.fail}
+	b.working, b.giveUp = context.WithCancelCause(context.Background())
 	b.nodes.Store(1)
 	if err := b.start(); err != nil {
 		b.Close()
@@ -164,14 +167,16 @@ func (b *Broker) prepareFolder() error {
 // WithContext returns a view of b. What is opened through it fails as soon as ctx ends.
 func (b *Broker) WithContext(ctx context.Context) *Broker { return &Broker{b.store, ctx} }
 
-// Failed gives the reason, once, when the store has given up, as it does on a full disk. Close the
-// broker and start it again.
+// Failed gives the reason, once, when the store has given up, as it does on a full disk. Every
+// call on a stream then fails. Close the broker and start it again.
 func (b *Broker) Failed() <-chan error { return b.failed }
 
 func (b *Broker) fail(cause error) {
-	if !b.hasFailed.Swap(true) {
-		b.failed <- fmt.Errorf("site %s: the store has failed: %w", b.config.Site, withFullDisk(cause, ""))
-	}
+	b.failOnce.Do(func() {
+		cause = withFullDisk(fmt.Errorf("the store has failed: %w", cause), "")
+		b.failed <- fmt.Errorf("site %s: %w", b.config.Site, cause)
+		b.giveUp(cause)
+	})
 }
 
 func (b *Broker) durable() bool { return b.config.Dir != "" }
@@ -208,7 +213,7 @@ func (b *Broker) Close() {
 	ends := b.streamEnds()
 	b.server.Shutdown()
 	b.server.WaitForShutdown()
-	if b.durable() && b.config.Salvage != nil && len(ends) > 0 && !b.hasFailed.Load() {
+	if b.durable() && b.config.Salvage != nil && len(ends) > 0 && b.working.Err() == nil {
 		if err := b.leaveInventory(ends); err != nil {
 			b.log.Warnf("cannot record the state of the store: %v", err) // The next start is as after a crash.
 		}

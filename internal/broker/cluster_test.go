@@ -122,9 +122,14 @@ func TestTwoHundredStreams(t *testing.T) {
 	}
 	site := newSite(t, "a", "b", "c")
 	streams := make([]*Stream, count)
+	var openers sync.WaitGroup
+	began := time.Now()
 	for i := range streams {
-		streams[i] = named(t, site.nodes["a"], fmt.Sprint("s", i))
+		openers.Go(func() { streams[i], _ = local(t, site.nodes["a"]).OpenStream(fmt.Sprint("s", i)) })
 	}
+	openers.Wait()
+	t.Log("opened after", time.Since(began))
+	require.NotContains(t, streams, (*Stream)(nil))
 	for after := range uint64(2) {
 		if after > 0 {
 			site.stop("b")
@@ -134,6 +139,7 @@ func TestTwoHundredStreams(t *testing.T) {
 			writers.Go(func() { assert.NoError(t, s.Append(after, fmt.Append(nil, after+1))) })
 		}
 		writers.Wait()
+		t.Log("written after", time.Since(began))
 	}
 	for _, s := range streams {
 		requireNumbers(t, s, 1, 2)
@@ -142,7 +148,6 @@ func TestTwoHundredStreams(t *testing.T) {
 
 // Each round harms one file of every kind at once, in another way than the round before.
 func TestADamagedNodeIsRefilled(t *testing.T) {
-	t.Skip("x")
 	t.Parallel()
 	random := rand.New(rand.NewPCG(testSeed(), 2))
 	site := newSite(t, "a", "b", "c")
@@ -170,6 +175,7 @@ func TestADamagedNodeIsRefilled(t *testing.T) {
 		site.start("a")
 		for _, s := range streams {
 			appendNumbers(t, s, 11+round, 11+round)
+			site.awaitRefill("a", s.name, 11+round)
 			makeLeader(t, s, "a")
 			requireNumbers(t, s, 3, 11+round)
 		}

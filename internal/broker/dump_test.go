@@ -5,6 +5,8 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"strconv"
 	"sync"
 	"testing"
@@ -89,8 +91,11 @@ func TestDumpMovesAStoreIntoAClusterAndBack(t *testing.T) {
 		require.ErrorIs(t, to.Load(t.Context(), bytes.NewReader(data[:len(data)*3/4])), ErrBadDump)
 		require.NoError(t, to.Load(t.Context(), bytes.NewReader(data)))
 		if to.clustered() {
-			to.Close()
-			to = site.nodes["b"]
+			site.stop("a")
+			require.NoError(t, os.RemoveAll(filepath.Join(site.dir, "a")))
+			site.start("a")
+			site.awaitRefill("a", "log-a", 4)
+			to = site.nodes["a"]
 		}
 		data = dump(t, to)
 		require.Equal(t, want, contents(t, data))

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,6 +14,7 @@ import (
 	"github.com/klauspost/compress/s2"
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats-server/v2/server/archive"
+	"github.com/nats-io/nats.go"
 )
 
 // restoreChunkBytes is small, as the server syncs each message and gives a chunk five seconds.
@@ -34,15 +36,29 @@ func (b *Broker) Load(ctx context.Context, r io.Reader) error {
 		}
 		return s.explain("load", s.load(head, r))
 	})
+	for _, s := range loaded {
+		if err == nil {
+			err = s.explain("replicate", s.awaitCopies())
+		}
+	}
+	if len(loaded) > 0 && b.clustered() {
+		err = cmp.Or(err, b.forgetRestores(ctx))
+	}
+	return err
+}
+
+// forgetRestores has the cluster choose a new leader, which compacts the log of assignments. A wiped
+// node that replayed a restore from that log would wait for its data, and then panic.
+func (b *Broker) forgetRestores(ctx context.Context) error {
+	system, err := b.WithContext(ctx).account(systemUser)
 	if err != nil {
 		return err
 	}
-	for _, s := range loaded {
-		if err := s.awaitCopies(); err != nil {
-			return s.explain("replicate", err)
-		}
+	err = system.retry(func(ctx context.Context) error { return system.call(ctx, server.JSApiLeaderStepDown, struct{}{}, nil) })
+	if err != nil {
+		return system.explain("cannot finish loading the store", err)
 	}
-	return nil
+	return b.Ready(ctx)
 }
 
 // load goes through the server's restore API, which alone can leave gaps between numbers.
@@ -126,6 +142,11 @@ func (w chunkWriter) Write(chunk []byte) (int, error) {
 func (w chunkWriter) send(chunk []byte) error {
 	return w.account.try(patience, func(ctx context.Context) error {
 		m, err := w.account.conn.RequestWithContext(ctx, w.subject, chunk)
+		for errors.Is(err, nats.ErrNoResponders) && w.account.broker.clustered() {
+			// Another node's answer can outrun its subscription. Nothing has been delivered.
+			time.Sleep(firstPause)
+			m, err = w.account.conn.RequestWithContext(ctx, w.subject, chunk)
+		}
 		if err != nil || len(m.Data) == 0 {
 			return err
 		}

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -57,12 +58,17 @@ func (a *Account) retry(attempt func(context.Context) error) error {
 }
 
 func (a *Account) try(timeout time.Duration, attempt func(context.Context) error) error {
-	if err := a.ctx.Err(); err != nil {
+	if err := cmp.Or(a.ctx.Err(), context.Cause(a.broker.working)); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(a.ctx, timeout)
 	defer cancel()
-	return attempt(ctx)
+	// A server that has given up leaves requests unanswered.
+	defer context.AfterFunc(a.broker.working, cancel)()
+	if err := attempt(ctx); err != nil {
+		return cmp.Or(context.Cause(a.broker.working), err)
+	}
+	return nil
 }
 
 // call makes a request of the JetStream API in the server's own types. reply may be nil.

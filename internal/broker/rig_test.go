@@ -13,6 +13,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -99,6 +100,12 @@ func (s *site) announce() {
 	}
 }
 
+// awaitRefill waits until a node's own copy ends at last. Changes of leader would keep it from that.
+func (s *site) awaitRefill(node, stream string, last uint64) {
+	s.t.Helper()
+	require.Eventually(s.t, func() bool { return s.nodes[node].streamEnds()[stream] == last }, eventually, tick)
+}
+
 // copies returns the nodes that have a stream up to date, with its leader first.
 func copies(s *Stream) []string {
 	info, err := s.info()
@@ -123,8 +130,8 @@ func awaitCopies(t *testing.T, s *Stream, count int) {
 func makeLeader(t *testing.T, s *Stream, node string) {
 	t.Helper()
 	require.Eventually(t, func() bool {
-		if nodes := copies(s); len(nodes) > 0 && nodes[0] == node {
-			return true
+		if nodes := copies(s); !slices.Contains(nodes, node) || nodes[0] == node {
+			return slices.Contains(nodes, node)
 		}
 		stepDown(s.account, fmt.Sprintf(server.JSApiStreamLeaderStepDownT, s.name), node)
 		return false

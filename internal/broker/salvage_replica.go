@@ -3,6 +3,7 @@ package broker
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -22,7 +23,8 @@ const (
 // rest again from its Raft log or its peers, whereas it would serve a hole as it is.
 func (b *Broker) mendReplica(name string, sizes inventory) error {
 	dir := filepath.Join(b.streamsDir(), name)
-	if err := mendDescription(dir, ""); err != nil {
+	// With an index that leads its blocks, the server would take the missing messages for trimmed.
+	if err := errors.Join(removeFiles(filepath.Join(dir, blocksDir, indexFile)), mendDescription(dir, "")); err != nil {
 		return err
 	}
 	numbers, err := sizes.blocksOf(dir)
@@ -41,7 +43,7 @@ func (b *Broker) mendReplica(name string, sizes inventory) error {
 		if sizes != nil || !block.isTorn() {
 			b.config.Salvage(name, "this node's copy was damaged on disk, and is fetched again from the site's other nodes")
 		}
-		doomed := []string{filepath.Join(dir, blocksDir, indexFile)}
+		var doomed []string
 		for _, later := range slices.Backward(numbers[i+1:]) {
 			doomed = append(doomed, blockPath(dir, later))
 		}
