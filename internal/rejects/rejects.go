@@ -102,6 +102,9 @@ func (f *File) create() error {
 		return err
 	}
 	f.file, f.buffer = file, bufio.NewWriterSize(file, 64<<10)
+	if last, _, _ := readEnd(f.path, 1); len(last) == 1 && last[0] != '\n' {
+		_ = f.buffer.WriteByte('\n') // Ends an entry that a crash has torn.
+	}
 	f.encoder = json.NewEncoder(f.buffer)
 	f.encoder.SetEscapeHTML(false)
 	return nil

@@ -2,6 +2,7 @@ package rejects_test
 
 import (
 	"encoding/json"
+	"math"
 	"os"
 	"path/filepath"
 	"testing"
@@ -10,6 +11,18 @@ import (
 
 	"github.com/headwater/headwater/internal/rejects"
 )
+
+func TestEntryAfterATornOneIsWhole(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "rejects.jsonl")
+	require.NoError(t, os.WriteFile(path, []byte("{}\n{\"torn"), 0o600))
+	file, err := rejects.Open(path, math.MaxInt64)
+	require.NoError(t, err)
+	require.NoError(t, file.Add(rejects.Entry{Kind: rejects.Late}))
+	require.NoError(t, file.Close())
+	entries, err := rejects.Tail(path, 9, 1000)
+	require.NoError(t, err)
+	require.Len(t, entries, 2)
+}
 
 func TestTailReturnsOnlyWholeEntries(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "rejects.jsonl")

@@ -51,7 +51,7 @@ func (l *ledger) encode() []byte {
 	w.Int(l.layout)
 	w.Int(l.nextPart)
 	w.Bytes(l.held)
-	l.stay.write(&w)
+	l.write(&w)
 	for _, s := range l.away {
 		s.write(&w)
 	}

@@ -284,6 +284,15 @@ func TestRowsInDoubtAreToldAndMended(t *testing.T) {
 	require.Equal(t, map[string]string{"a.csv": "id,note\n1,n\n2,n\n3,n\n"}, shown(t, b))
 }
 
+func TestLoneNodeDiesWhileItShowsRowsFromAnotherDisk(t *testing.T) {
+	a, b := t.TempDir(), t.TempDir()
+	k := newTask(t, "a.csv").start(a, false).write(1).commit().stop()
+	k.start(b, true).write(1).commit().write(1).checkpoint().kill()
+	k.open(a, false).write(0).kill()
+	k.start(a, false).stop()
+	require.Equal(t, upTo(3), idsIn(t, a, b))
+}
+
 func TestOwnerThatOpensLateChangesNothing(t *testing.T) {
 	dir := t.TempDir()
 	k := newTask(t, "a.csv").start(dir, true).write(1).checkpoint().kill()

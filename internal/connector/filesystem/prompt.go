@@ -13,7 +13,7 @@ type promptSink struct {
 	*keeper
 	stretches []stay
 	last      place // Where the last write ended.
-	saved     int64 // The total in the last state.
+	saved     int64 // The total in the last state that this sink returned.
 	durable   int64 // The total in the one before.
 
 	dirty, syncing map[int64]bool // By number: whether the file is new.
@@ -21,9 +21,8 @@ type promptSink struct {
 }
 
 func (s *promptSink) Open(state []byte) error {
-	err := s.open(state, false)
-	s.saved, s.durable, s.last = s.total, s.total, place{number: noFile}
-	return err
+	s.last = place{number: noFile}
+	return s.open(state, false)
 }
 
 func (s *promptSink) Write(b *batch.Batch) error {
