@@ -141,9 +141,12 @@ func (s *scan) align(on bool) {
 	}
 }
 
+// ClockUnset reports whether a clock that reads now has plainly never been set.
+func ClockUnset(now time.Time) bool { return now.Year() < firstPlausibleYear }
+
 func (s *scan) horizon() progress.Time {
 	now := time.Now()
-	if now.Year() < firstPlausibleYear {
+	if ClockUnset(now) {
 		return progress.End
 	}
 	return now.Add(s.maxFuture).UnixMicro()

@@ -109,7 +109,7 @@ func (t *Task) Status() Status {
 	}
 	s.Read, s.Late, s.Rejected, s.Written = t.Stats.Read.Load(), t.Stats.Late.Load(), t.Stats.Rejected.Load(), t.Stats.Written.Load()
 	s.Blocked, s.BlockedFor = t.blocked(now)
-	s.ClockUnset = len(t.scans) > 0 && now.Year() < firstPlausibleYear
+	s.ClockUnset = len(t.scans) > 0 && ClockUnset(now)
 	return s
 }
 
