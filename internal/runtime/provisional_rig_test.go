@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -28,9 +30,15 @@ const (
 	rigTable = "CREATE TABLE t (ts TIMESTAMP(3), k BIGINT, v BIGINT, WATERMARK FOR ts AS ts) WITH ('connector' = 'datagen');"
 )
 
+type rigT interface {
+	require.TestingT
+	TempDir() string
+	Cleanup(func())
+}
+
 // waitRig works the tasks of a fleet by hand, with a clock of its own. Times are in seconds.
 type waitRig struct {
-	t       require.TestingT
+	t       rigT
 	spokes  map[string]*Task
 	links   map[string]*rigLink
 	hub     *Task
@@ -101,14 +109,21 @@ func (*rigView) Checkpoint() ([]byte, error) { return []byte{}, nil }
 func (*rigView) Sync() error                 { return nil }
 func (*rigView) Close() error                { return nil }
 
-func newWaitRig(t require.TestingT, queries string, sites ...string) *waitRig {
+func newWaitRig(t rigT, queries string, sites ...string) *waitRig {
 	r := &waitRig{t: t, spokes: map[string]*Task{}, links: map[string]*rigLink{}, now: time.Unix(1e9, 0)}
 	r.join(queries, sites...)
 	r.startHub(queries, sites...)
 	return r
 }
 
-func (r *waitRig) task(queries, at string, sites []string, stores Stores) *Task {
+// rigPlans saves the property tests from compiling the same few pipelines for each run.
+var rigPlans sync.Map
+
+func (r *waitRig) plan(queries string, sites []string) *plan.Plan {
+	key := fmt.Sprint(sites, queries)
+	if p, ok := rigPlans.Load(key); ok {
+		return p.(*plan.Plan)
+	}
 	g, err := sql.Compile(&diag.Source{Name: "p.sql", Text: rigTable + queries})
 	require.NoError(r.t, err)
 	layout := &topology.Topology{Sites: []topology.Site{{Name: "hub", Tier: topology.Hub}}}
@@ -117,6 +132,12 @@ func (r *waitRig) task(queries, at string, sites []string, stores Stores) *Task 
 	}
 	p, err := plan.Fleet(g, layout, "hub", []string{"t"})
 	require.NoError(r.t, err)
+	rigPlans.Store(key, p)
+	return p
+}
+
+func (r *waitRig) task(queries, at string, sites []string, stores Stores) *Task {
+	p := r.plan(queries, sites)
 	planned := p.Tasks[slices.IndexFunc(p.Tasks, func(task *plan.Task) bool { return task.Site.Name == at })]
 	host := &Host{Connectors: []connector.Connector{datagen.Connector()}, Getenv: os.LookupEnv}
 	task, err := NewFleetTask(p, planned, host, Terms{Results: func(_ batch.Schema, _ *time.Location, corrections bool, index int) connector.Sink {
@@ -130,7 +151,8 @@ func (r *waitRig) task(queries, at string, sites []string, stores Stores) *Task 
 	require.NoError(r.t, task.Open())
 	stores.Outbox = func(*plan.Channel) (Outbox, error) { return r.links[at], nil }
 	stores.Inbox = func(*plan.Channel, uint64) (Inbox, error) { return &rigLink{}, nil }
-	stores.Rejects = os.DevNull
+	stores.Rejects = filepath.Join(r.t.TempDir(), at+".jsonl")
+	r.t.Cleanup(func() { require.NoError(r.t, task.Close()) })
 	require.NoError(r.t, task.Restore(stores))
 	task.ctx = context.Background()
 	require.NoError(r.t, task.resume())

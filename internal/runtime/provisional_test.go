@@ -67,14 +67,23 @@ func TestProvisionalRowsAreThoseOfThePresentSitesAndEndRight(t *testing.T) {
 	for name, c := range waitCases() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			rapid.Check(t, c.check)
+			dir := t.TempDir()
+			rapid.Check(t, func(t *rapid.T) { c.check(t, dir) })
 		})
 	}
 }
 
-func (c waitCase) check(t *rapid.T) {
+// rapidIn gives the runs of a property one folder.
+type rapidIn struct {
+	*rapid.T
+	dir string
+}
+
+func (r rapidIn) TempDir() string { return r.dir }
+
+func (c waitCase) check(t *rapid.T, dir string) {
 	sites := []string{"a", "b", "c"}
-	r, marks := newWaitRig(t, setWait+c.queries, sites...), map[string]int64{"a": 0, "b": 0, "c": 0}
+	r, marks := newWaitRig(rapidIn{t, dir}, setWait+c.queries, sites...), map[string]int64{"a": 0, "b": 0, "c": 0}
 	for range rapid.IntRange(1, 25).Draw(t, "steps") {
 		switch rapid.IntRange(0, 9).Draw(t, "step") {
 		case 0:
