@@ -1,0 +1,202 @@
+// Package agent is the part of each node that runs what its site is assigned, and keeps in touch
+// with the hubs. It keeps its last assignment, so it needs no link to start.
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"net"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/headwater/headwater/internal/api"
+	"github.com/headwater/headwater/internal/fleet"
+	"github.com/headwater/headwater/internal/identity"
+	"github.com/headwater/headwater/internal/journal"
+	"github.com/headwater/headwater/internal/nodeconfig"
+	"github.com/headwater/headwater/internal/runtime"
+	"github.com/headwater/headwater/internal/twin"
+)
+
+// What an agent keeps in the node's data directory.
+const (
+	assignmentFile = "assignment"
+	alarmsFile     = "alarms"
+	rejectsFolder  = "rejects"
+)
+
+// Files returns the paths of all that an agent keeps under dir.
+func Files(dir string) []string {
+	return slices.Concat(twin.Paths(filepath.Join(dir, assignmentFile)), twin.Paths(filepath.Join(dir, alarmsFile)), []string{filepath.Join(dir, rejectsFolder)})
+}
+
+// Config is what an agent works with.
+type Config struct {
+	Settings   nodeconfig.Config
+	Offer      fleet.Offer
+	Credential *identity.Credential
+	Home       string // The first hub.
+	// Boot tells this process from others with its identity. Build is its version.
+	Boot, Build string
+	Host        *runtime.Host
+	Journal     *journal.Journal
+	Hubs        Hubs
+	// Assigned hears of each new assignment.
+	Assigned func(*fleet.Assignment)
+}
+
+// Hubs is the way to the hubs. Addresses are those that the assignment has, if there is one.
+type Hubs interface {
+	Dial(ctx context.Context, hub string, addresses []string) (net.Conn, error)
+	RoundTrip(ctx context.Context, hub string, addresses []string) (time.Duration, error)
+	// Renew gets a new certificate from the first hub.
+	Renew(ctx context.Context, addresses []string) error
+	// Outdated reports whether the certificate names other addresses than the node has.
+	Outdated() bool
+}
+
+// Agent is one node's. It is safe for concurrent use.
+type Agent struct {
+	Config
+	Alarms *Alarms
+
+	self   identity.Name
+	log    *slog.Logger
+	graphs fleet.Graphs
+	links  links
+
+	beatNow, replan signal
+
+	adopting sync.Mutex
+	unsaved  bool // Under adopting.
+
+	mu         sync.Mutex
+	assignment *fleet.Assignment // Nil until there is one.
+	roundTrips map[string]float64
+	diskFull   bool
+	foreman    *foreman // Nil while the store is closed.
+}
+
+// signal holds at most one token, which says that something is to be looked at again.
+type signal chan struct{}
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// New returns an agent with the assignment that it last had.
+func New(c Config) *Agent {
+	a := &Agent{Config: c, self: c.Credential.Holder().Name, log: c.Journal.Logger(), beatNow: make(signal, 1), replan: make(signal, 1)}
+	a.Alarms = openAlarms(filepath.Join(c.Settings.DataDir, alarmsFile), a.log, a.beatNow.raise)
+	a.links.agent = a
+	data, err := twin.Read(a.path(assignmentFile))
+	if err == nil {
+		a.assignment, err = fleet.Decode[*fleet.Assignment](data)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		a.assignment = nil
+		a.Alarms.Note(api.Loss, "", fmt.Sprintf("the list of this site's pipelines is lost (%v); they keep their state, and go on once the hub is reached", err))
+	}
+	return a
+}
+
+func (a *Agent) path(names ...string) string {
+	return filepath.Join(a.Settings.DataDir, filepath.Join(names...))
+}
+
+// Assignment returns the present one, or nil. It must not be changed.
+func (a *Agent) Assignment() *fleet.Assignment {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.assignment
+}
+
+// adopt takes an assignment. One from another node of the site counts only if it is later.
+func (a *Agent) adopt(data []byte, fromHub bool) error {
+	next, err := fleet.Decode[*fleet.Assignment](data)
+	if err != nil || next == nil {
+		return fmt.Errorf("cannot read the site's assignment: %w", err)
+	}
+	a.adopting.Lock()
+	defer a.adopting.Unlock()
+	if was := a.Assignment(); was != nil && (was.Hash == next.Hash || !fromHub && was.Serial >= next.Serial) {
+		return nil
+	}
+	// It counts even if it cannot be stored, since deleting a pipeline is one way to mend a full disk.
+	err = twin.Write(a.path(assignmentFile), data)
+	if err != nil {
+		a.log.Warn("cannot store the site's assignment: " + err.Error())
+	}
+	a.unsaved = err != nil
+	a.mu.Lock()
+	a.assignment = next
+	a.mu.Unlock()
+	a.Assigned(next)
+	a.replan.raise()
+	a.beatNow.raise()
+	return nil
+}
+
+// save tries again to store an assignment that the disk refused.
+func (a *Agent) save() {
+	a.adopting.Lock()
+	defer a.adopting.Unlock()
+	if a.unsaved {
+		a.unsaved = twin.Write(a.path(assignmentFile), fleet.Encode(a.Assignment())) != nil
+	}
+}
+
+// Redial makes the links that are down try again at once.
+func (a *Agent) Redial() { a.links.retry() }
+
+// Salvaged raises an alarm for what a stream of the store has lost.
+func (a *Agent) Salvaged(stream, what string) {
+	pipeline := ""
+	if assignment := a.Assignment(); assignment != nil {
+		for _, duty := range assignment.Pipelines {
+			if strings.Contains(stream, duty.ID) {
+				pipeline = duty.Name
+			}
+		}
+	}
+	a.Alarms.Note(api.Loss, pipeline, what)
+}
+
+// SetDiskFull pauses every task, or lets them go on.
+func (a *Agent) SetDiskFull(full bool) {
+	a.mu.Lock()
+	a.diskFull = full
+	a.mu.Unlock()
+	a.replan.raise()
+}
+
+func (a *Agent) report() *fleet.Report {
+	a.mu.Lock()
+	report := &fleet.Report{Offer: a.Offer, Region: a.Settings.Region, Build: a.Build, RoundTripMS: maps.Clone(a.roundTrips)}
+	f := a.foreman
+	a.mu.Unlock()
+	if report.Alarms = a.Alarms.list(); f != nil {
+		report.Runs = f.reports()
+	}
+	return report
+}
+
+// sleep reports whether d has passed before ctx has ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

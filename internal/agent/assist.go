@@ -1,0 +1,53 @@
+package agent
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/headwater/headwater/internal/crew"
+	"github.com/headwater/headwater/internal/fleet"
+	"github.com/headwater/headwater/internal/runtime"
+)
+
+// errand says with which task an owner wants help. It goes on a line before the task's own hello.
+type errand struct {
+	Pipeline string `json:"pipeline"`
+	Task     string `json:"task"`
+	Version  int    `json:"version"`
+}
+
+// crew returns the site's nodes as the task sees them, or nil if it has one.
+func (l *life) crew() *runtime.Crew {
+	if l.nodes == nil {
+		return nil
+	}
+	head := append(fleet.Encode(errand{l.pipeline, l.id, l.job.Version}), '\n')
+	return &runtime.Crew{
+		Self: l.foreman.self.Node, Nodes: l.nodes, Sources: l.sources,
+		Call: func(ctx context.Context, node string, hello []byte) (*crew.Conn, error) {
+			return crew.Call(ctx, l.account.Conn(), node, slices.Concat(head, hello))
+		},
+	}
+}
+
+// assist does this node's share of a task that another owns.
+func (a *Agent) assist(ctx context.Context, conn *crew.Conn, hello []byte) error {
+	head, hello, _ := bytes.Cut(hello, []byte("\n"))
+	e, err := fleet.Decode[errand](head)
+	if err != nil {
+		return err
+	}
+	if assignment := a.Assignment(); assignment != nil && assignment.Duty(e.Pipeline) != nil {
+		duty := assignment.Duty(e.Pipeline)
+		for _, job := range duty.Jobs {
+			for _, s := range a.specs(&assignment.Site, duty, job, nil) {
+				if s.id == e.Task && job.Version == e.Version {
+					return runtime.Assist(ctx, conn, hello, s.plan, s.task, a.Host, a.self.Node)
+				}
+			}
+		}
+	}
+	return fmt.Errorf("it has not heard of version %d yet", e.Version)
+}

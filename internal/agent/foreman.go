@@ -1,0 +1,257 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/headwater/headwater/internal/api"
+	"github.com/headwater/headwater/internal/broker"
+	"github.com/headwater/headwater/internal/crew"
+	"github.com/headwater/headwater/internal/fleet"
+	"github.com/headwater/headwater/internal/results"
+	"github.com/headwater/headwater/internal/runtime"
+	"github.com/headwater/headwater/internal/site"
+)
+
+// leaveTime is how long a node that is stopping waits for its tasks.
+const leaveTime = 10 * time.Second
+
+// foreman keeps a worker for each task that this node owns, while the store is open.
+type foreman struct {
+	*Agent
+	site    *site.Site
+	account *broker.Account
+	running sync.WaitGroup
+	sweep   signal
+
+	mu      sync.Mutex
+	live    []string
+	workers map[string]*worker // By spec.id. One that is not wanted stays until it has ended.
+	chains  [][]stage          // For each pipeline that is owned.
+	taps    map[tapKey]*results.Tap
+}
+
+// stage is one run of a pipeline, and its workers.
+type stage struct {
+	job     fleet.Job
+	stopped bool
+	workers []*worker
+}
+
+type tapKey struct{ pipelineID, table string }
+
+// Work runs the node's tasks on its site's store until ctx ends.
+func (a *Agent) Work(ctx context.Context, s *site.Site) error {
+	account, err := s.Broker().Local()
+	if err != nil {
+		return err
+	}
+	f := &foreman{Agent: a, site: s, account: account, sweep: make(signal, 1), workers: map[string]*worker{}, taps: map[tapKey]*results.Tap{}}
+	stopAssisting, err := crew.Listen(account.Conn(), a.self.Node, a.assist)
+	if err != nil {
+		return err
+	}
+	defer stopAssisting()
+	a.setForeman(f)
+	defer a.setForeman(nil)
+	f.running.Go(func() {
+		s.Roster(ctx, func(nodes []string) {
+			f.mu.Lock()
+			f.live = nodes
+			f.mu.Unlock()
+			a.replan.raise()
+		})
+	})
+	f.running.Go(func() { f.sweepUntil(ctx) })
+	if s.Clustered() {
+		f.running.Go(func() { f.share(ctx) })
+	}
+	for ctx.Err() == nil {
+		f.reconcile(ctx)
+		a.beatNow.raise()
+		select {
+		case <-a.replan:
+		case <-ctx.Done():
+		}
+	}
+	left := make(chan struct{})
+	go func() {
+		f.running.Wait()
+		close(left)
+	}()
+	select {
+	case <-left:
+	case <-time.After(leaveTime):
+		a.log.Warn("a task has not stopped; it goes on from its last checkpoint next time")
+	}
+	return nil
+}
+
+func (a *Agent) setForeman(f *foreman) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.foreman = f
+}
+
+// reconcile starts and stops workers to match the assignment and the live nodes. It waits for none.
+func (f *foreman) reconcile(ctx context.Context) {
+	f.Agent.mu.Lock()
+	assignment, paused := f.assignment, f.diskFull
+	f.Agent.mu.Unlock()
+	if assignment == nil {
+		return
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	live := slices.DeleteFunc(slices.Clone(f.live), func(name string) bool {
+		node := assignment.Site.Node(name)
+		return node == nil || node.Revoked && len(assignment.Site.Nodes) > 1
+	})
+	f.chains = nil
+	wanted := map[*worker]bool{}
+	for i := range assignment.Pipelines {
+		if duty := &assignment.Pipelines[i]; fleet.Owner(duty.ID, live) == f.self.Node {
+			f.chains = append(f.chains, f.staff(ctx, &assignment.Site, duty, live, wanted))
+		}
+	}
+	for id, w := range f.workers {
+		if w.pause(paused); wanted[w] {
+			continue
+		}
+		if w.stop(); w.ended() {
+			delete(f.workers, id)
+		}
+	}
+	maps.DeleteFunc(f.taps, func(key tapKey, _ *results.Tap) bool {
+		return !slices.ContainsFunc(assignment.Pipelines, func(d fleet.Duty) bool { return d.ID == key.pipelineID })
+	})
+	f.sweep.raise()
+}
+
+// staff gives each task of a pipeline a worker, and tells each of the runs before and after its own.
+func (f *foreman) staff(ctx context.Context, site *fleet.Site, duty *fleet.Duty, live []string, wanted map[*worker]bool) (chain []stage) {
+	for i, job := range duty.Jobs {
+		st := stage{job: job, stopped: duty.Stopped}
+		var yield *runtime.Switch
+		if job.Switch != nil && i+1 < len(duty.Jobs) {
+			next, _ := f.compile(duty.Jobs[i+1]) // Its own worker reports a mistake.
+			yield = &runtime.Switch{At: job.Switch.At, Now: job.Switch.Now, Next: next}
+		}
+		for _, s := range f.specs(site, duty, job, live) {
+			w := f.workers[s.id]
+			start := func() {}
+			if w == nil || w.signature != s.signature || w.stopping() && !duty.Stopped {
+				w, start = f.hire(ctx, s, w)
+			}
+			if w.brief(yield, readersOf(chain)); duty.Stopped {
+				w.stop()
+			}
+			start()
+			wanted[w], st.workers = true, append(st.workers, w)
+		}
+		chain = append(chain, st)
+	}
+	return chain
+}
+
+// readersOf returns the workers that read sources, earlier runs first.
+func readersOf(chain []stage) (readers []*worker) {
+	for _, st := range chain {
+		for _, w := range st.workers {
+			if len(w.tables) > 0 {
+				readers = append(readers, w)
+			}
+		}
+	}
+	return readers
+}
+
+// hire returns a worker. After start, it runs once the one that it replaces has ended.
+func (f *foreman) hire(ctx context.Context, s *spec, previous *worker) (w *worker, start func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	w = newWorker(f, s, cancel, ctx.Done())
+	f.workers[s.id] = w
+	return w, func() {
+		f.running.Go(func() {
+			if previous != nil {
+				previous.stop()
+				<-previous.done
+			}
+			w.run(ctx)
+			close(w.done)
+			f.replan.raise()
+		})
+	}
+}
+
+// list returns the workers that are wanted, in the order of their pipelines and runs.
+func (f *foreman) list() (workers []*worker) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, st := range slices.Concat(f.chains...) {
+		workers = append(workers, st.workers...)
+	}
+	return workers
+}
+
+func (f *foreman) tap(key tapKey, zone *time.Location) *results.Tap {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.taps[key] == nil {
+		f.taps[key] = results.NewTap(zone)
+	}
+	return f.taps[key]
+}
+
+func (f *foreman) findTap(pipelineID, table string) *results.Tap {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.taps[tapKey{pipelineID, table}]
+}
+
+// reports says how each run that this node owns is.
+func (f *foreman) reports() map[string]fleet.RunReport {
+	f.mu.Lock()
+	chains := f.chains
+	f.mu.Unlock()
+	reports := map[string]fleet.RunReport{}
+	for _, chain := range chains {
+		for i, st := range chain {
+			report := st.report()
+			if i+1 < len(chain) && !st.stopped && report.State == api.Finished {
+				report.Done = !slices.ContainsFunc(readersOf(chain[i+1:i+2]), func(w *worker) bool { return !w.standing().settled() })
+			}
+			reports[st.job.ID] = report
+		}
+	}
+	return reports
+}
+
+func (st stage) report() fleet.RunReport {
+	report := fleet.RunReport{Version: st.job.Version, State: api.Finished}
+	gravity := []api.State{api.Finished, api.Starting, api.Running, api.Paused, api.Failing, api.Stopped}
+	abandoned, drained := false, true
+	for _, w := range st.workers {
+		s := w.standing()
+		report.State = slices.MaxFunc([]api.State{report.State, s.state}, func(a, b api.State) int {
+			return cmp.Compare(slices.Index(gravity, a), slices.Index(gravity, b))
+		})
+		if len(w.tables) > 0 {
+			abandoned, drained = abandoned || s.abandoned, drained && s.state == api.Finished && w.status().Backlog == 0
+		}
+		for table, split := range w.slowest() {
+			if report.Slowest == nil {
+				report.Slowest = map[string]string{}
+			}
+			report.Slowest[table] = split
+		}
+	}
+	if report.Abandoned = abandoned && drained; st.stopped {
+		report.State = api.Stopped
+	}
+	return report
+}

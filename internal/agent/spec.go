@@ -1,0 +1,138 @@
+package agent
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/fleet"
+	"github.com/headwater/headwater/internal/graph"
+	"github.com/headwater/headwater/internal/option"
+	"github.com/headwater/headwater/internal/plan"
+	"github.com/headwater/headwater/internal/runtime"
+)
+
+// spec is all that a worker needs to run one task.
+type spec struct {
+	id                   string // The run's id and the task's key. All that is stored for it is named by this.
+	pipeline, pipelineID string
+	job                  fleet.Job
+	plan                 *plan.Plan
+	task                 *plan.Task // Nil if the job cannot be planned.
+	tables               []string   // Those that it reads.
+	nodes                []string   // The live ones. Nil in a site of one node.
+	sources              map[string]runtime.CrewSource
+	// mistake is why it cannot run, if that is known beforehand.
+	mistake error
+	// signature changes when the task must be started again.
+	signature uint64
+}
+
+func (a *Agent) compile(job fleet.Job) (*graph.Graph, error) {
+	return a.graphs.Compile(fleet.Text{File: filepath.Join(a.Settings.WorkDir, filepath.Base(job.File)), SQL: job.SQL})
+}
+
+// layOut plans a job with this node's options for its sources.
+func (a *Agent) layOut(site *fleet.Site, job fleet.Job) (*plan.Plan, error) {
+	g, err := a.compile(job)
+	if err != nil {
+		return nil, err
+	}
+	return job.Plan(g, func(name string) (string, func(*graph.Table) option.List) {
+		if name != site.Name {
+			return name, nil
+		}
+		return site.Region, func(table *graph.Table) option.List {
+			options, _ := a.instance(g, table)
+			return options
+		}
+	})
+}
+
+// instance returns this node's options for a table, and whether it has that source.
+func (a *Agent) instance(g *graph.Graph, table *graph.Table) (option.List, bool) {
+	for _, source := range a.Settings.Sources {
+		if plan.ReadTable(g, source.Table) == table {
+			return source.Options, true
+		}
+	}
+	return nil, false
+}
+
+// specs returns a job's tasks at this site.
+func (a *Agent) specs(site *fleet.Site, duty *fleet.Duty, job fleet.Job, live []string) []*spec {
+	common := spec{id: job.ID, pipeline: duty.Name, pipelineID: duty.ID, job: job}
+	if len(site.Nodes) > 1 {
+		common.nodes = live
+	}
+	if common.plan, common.mistake = a.layOut(site, job); common.mistake != nil {
+		common.signature = xxh3.HashString(job.SQL + common.mistake.Error())
+		return []*spec{&common}
+	}
+	var specs []*spec
+	for _, task := range common.plan.Tasks {
+		if task.Site.Name != site.Name {
+			continue
+		}
+		s := common
+		s.id, s.task, s.sources = fmt.Sprint(job.ID, "-", task.Key), task, map[string]runtime.CrewSource{}
+		for _, step := range task.Steps {
+			if scan, ok := step.Node.Op.(*graph.Scan); ok && step.Kind == plan.Whole {
+				a.addSource(&s, site, scan.Table)
+			}
+		}
+		s.sign(site)
+		specs = append(specs, &s)
+	}
+	return specs
+}
+
+// addSource finds the nodes that have a table. What this node's settings say counts before what the
+// hub has last heard of them.
+func (a *Agent) addSource(s *spec, site *fleet.Site, table *graph.Table) {
+	g, source := s.plan.Graph, runtime.CrewSource{Shared: true}
+	for _, node := range site.Nodes {
+		if node.Name == a.self.Node {
+			node.Offer = a.Offer
+		}
+		for _, offered := range node.Sources {
+			if plan.ReadTable(g, offered.Table) == table && !slices.Contains(source.Nodes, node.Name) {
+				source.Nodes, source.Shared = append(source.Nodes, node.Name), source.Shared && offered.Shared
+			}
+		}
+	}
+	switch feed := s.job.Feed(site.Name); {
+	case len(source.Nodes) > 0:
+	case feed == nil || !slices.Contains(feed.Tables, table.Name): // No site has it, so the hub reads it.
+		for _, node := range site.Nodes {
+			source.Nodes = append(source.Nodes, node.Name)
+		}
+	default:
+		s.mistake = diag.Errorf(diag.Pos{}, "no node of site %s has the source %s any more", site.Name, table.Name).
+			WithHint("put it back in the node's settings, or submit the pipeline again to go on without it")
+	}
+	slices.Sort(source.Nodes)
+	s.tables, s.sources[table.Name] = append(s.tables, table.Name), source
+}
+
+func (s *spec) sign(site *fleet.Site) {
+	var senders []string
+	for _, c := range s.task.In {
+		senders = append(senders, fmt.Sprint(c.From.Site.Name, c.From.Key, s.plan.ChannelFingerprint(c)))
+	}
+	job := s.job
+	s.signature = xxh3.Hash(fleet.Encode([]any{
+		job.Version, job.SQL, job.Hub, job.Results, job.Variants, site.Region, s.tables, senders, s.nodes, s.sources, fmt.Sprint(s.mistake),
+	}))
+}
+
+// closes reports whether the task gives the results of windows.
+func (s *spec) closes() bool {
+	return s.task != nil && slices.ContainsFunc(s.task.Steps, func(step *plan.Step) bool {
+		_, aggregate := step.Node.Op.(*graph.Aggregate)
+		return aggregate && (step.Kind == plan.Whole || step.Kind == plan.Merge)
+	})
+}

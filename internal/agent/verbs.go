@@ -1,0 +1,153 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/headwater/headwater/internal/api"
+	"github.com/headwater/headwater/internal/fleet"
+	"github.com/headwater/headwater/internal/rejects"
+	"github.com/headwater/headwater/internal/results"
+)
+
+// maxLogBytes bounds the messages of one answer.
+const maxLogBytes = 4 << 20
+
+var errNoStore = errors.New("the site's store is not open")
+
+// handle answers what a hub asks.
+func (a *Agent) handle(ctx context.Context, verb string, body []byte) ([]byte, error) {
+	switch verb {
+	case fleet.VerbPoke:
+		a.beatNow.raise()
+		return nil, nil
+	case fleet.VerbBoot:
+		if claim, err := fleet.Decode[fleet.Claim](body); err == nil && claim.Boot != a.Boot {
+			a.Alarms.Note(api.Clone, "", fmt.Sprintf("another process, at %s, has this node's identity. It is refused while this one is connected, "+
+				"so its rows are not counted. To give it an identity of its own, start it with --site NAME and --join TOKEN", claim.From))
+		}
+		return []byte(a.Boot), nil
+	}
+	q, err := fleet.Decode[fleet.Query](body)
+	if err != nil {
+		return nil, err
+	}
+	var answer any
+	switch verb {
+	case fleet.VerbStatus:
+		answer = a.status(q)
+	case fleet.VerbLogs:
+		answer = a.logs(q)
+	case fleet.VerbRejects:
+		answer, err = a.rejects(q)
+	case fleet.VerbResults:
+		answer, err = a.results(ctx, q)
+	default:
+		err = fmt.Errorf("the node does not know the request %q; upgrade it", verb)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return fleet.Encode(answer), nil
+}
+
+func (a *Agent) working() *foreman {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.foreman
+}
+
+func (a *Agent) status(q fleet.Query) (tasks []fleet.TaskStatus) {
+	if f := a.working(); f != nil {
+		for _, w := range f.list() {
+			if w.pipeline == q.Pipeline {
+				tasks = append(tasks, w.status())
+			}
+		}
+	}
+	return tasks
+}
+
+func (a *Agent) logs(q fleet.Query) []api.LogLine {
+	lines, size := a.Journal.Tail(q.Pipeline, q.Lines), 0
+	for i, line := range slices.Backward(lines) {
+		if size += len(line.Message); size > maxLogBytes {
+			return lines[i+1:]
+		}
+		lines[i].Node = a.self.Node
+	}
+	return lines
+}
+
+func (a *Agent) duty(pipeline string) *fleet.Duty {
+	if assignment := a.Assignment(); assignment != nil {
+		return assignment.Duty(pipeline)
+	}
+	return nil
+}
+
+// rejects returns the last rows of the files of all of a pipeline's tasks, in the order in which
+// those were last written.
+func (a *Agent) rejects(q fleet.Query) (rows fleet.Rows, err error) {
+	duty := a.duty(q.Pipeline)
+	if duty == nil {
+		return nil, nil
+	}
+	folder := a.path(rejectsFolder, duty.ID)
+	files, err := os.ReadDir(folder)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, nil
+	}
+	written := func(file os.DirEntry) time.Time {
+		if info, err := file.Info(); err == nil {
+			return info.ModTime()
+		}
+		return time.Time{}
+	}
+	slices.SortFunc(files, func(a, b os.DirEntry) int { return written(b).Compare(written(a)) })
+	for _, file := range files {
+		if len(rows) >= q.Lines || q.Bytes <= 0 {
+			break
+		}
+		more, tailErr := rejects.Tail(filepath.Join(folder, file.Name()), q.Lines-len(rows), q.Bytes)
+		for _, row := range more {
+			q.Bytes -= len(row)
+		}
+		rows, err = append(more, rows...), cmp.Or(err, tailErr)
+	}
+	return rows, err
+}
+
+func (a *Agent) results(ctx context.Context, q fleet.Query) (page fleet.Page, err error) {
+	duty, f := a.duty(q.Pipeline), a.working()
+	if f == nil {
+		return page, errNoStore
+	}
+	if duty == nil {
+		return page, errors.New("it has not heard of the pipeline yet")
+	}
+	ctx, cancel := context.WithTimeout(ctx, q.Wait)
+	defer cancel()
+	r := &page.Results
+	if q.Table != "" {
+		tap := f.findTap(duty.ID, q.Table)
+		if tap == nil {
+			<-ctx.Done()
+			r.Cursor = q.Cursor
+			return page, nil
+		}
+		r.Rows, r.Cursor, r.Skipped = tap.Read(ctx, q.Cursor)
+		return page, nil
+	}
+	r.Rows, r.Cursor, r.Skipped, err = results.Read(ctx, f.account, duty.Results, q.Cursor, q.Lines)
+	if errors.Is(err, results.ErrCursor) {
+		return fleet.Page{Mistake: err.Error()}, nil
+	}
+	return page, err
+}

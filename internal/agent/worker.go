@@ -1,0 +1,227 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/headwater/headwater/internal/api"
+	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/fleet"
+	"github.com/headwater/headwater/internal/progress"
+	"github.com/headwater/headwater/internal/runtime"
+)
+
+const (
+	// A task that fails starts again after a pause, which doubles from the first to the longest, and
+	// is the first again once the task has run for steadyAfter.
+	firstPause   = 200 * time.Millisecond
+	longestPause = 20 * time.Second
+	steadyAfter  = 10 * time.Second
+	// slowestEvery is how often the hub may be told of another slowest split.
+	slowestEvery = time.Minute
+)
+
+// worker runs one task, again and again if it fails, until it is stopped.
+type worker struct {
+	*spec
+	foreman *foreman
+	log     *slog.Logger
+	stop    func()
+	stopped <-chan struct{}
+	done    chan struct{}
+	wake    signal // For a wait on the runs before or after it.
+	retry   signal // Cuts short the pause after a failure.
+
+	mu       sync.Mutex
+	now      standing
+	since    time.Time // Of now.state.
+	failure  string
+	restarts int
+	queued   bool
+	paused   bool
+	yield    *runtime.Switch
+	earlier  []*worker // The readers of earlier runs.
+	life     *life     // The present or last one. Nil before the first.
+
+	slow   map[string]string
+	slowAt time.Time
+}
+
+// standing is what other workers, and the hub, go by.
+type standing struct {
+	state     api.State
+	committed bool
+	abandoned bool             // It never could start, and leaves all its rows to the next run.
+	handover  runtime.Handover // Not nil once it has handed over.
+}
+
+// settled reports whether the worker needs nothing more of the run before it.
+func (s standing) settled() bool { return s.committed || s.abandoned }
+
+func newWorker(f *foreman, s *spec, stop func(), stopped <-chan struct{}) *worker {
+	return &worker{
+		spec: s, foreman: f, log: f.log.With("pipeline", s.pipeline), stop: stop, stopped: stopped,
+		done: make(chan struct{}), wake: make(signal, 1), retry: make(signal, 1),
+		now: standing{state: api.Starting}, since: time.Now(),
+	}
+}
+
+func closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+func (w *worker) stopping() bool { return closed(w.stopped) }
+
+func (w *worker) ended() bool { return closed(w.done) }
+
+func (w *worker) name() string {
+	if w.task == nil {
+		return "plan"
+	}
+	return w.task.Name
+}
+
+func (w *worker) run(ctx context.Context) {
+	defer w.change(func() { w.enter(api.Stopped) })
+	for pause := firstPause; ctx.Err() == nil; pause = min(2*pause, longestPause) {
+		began := time.Now()
+		err := w.live(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if errors.Is(err, errAgain) {
+			continue
+		}
+		if time.Since(began) > steadyAfter {
+			pause = firstPause
+		}
+		w.fail(err)
+		select {
+		case <-ctx.Done():
+		case <-w.retry:
+		case <-time.After(pause/2 + rand.N(pause/2)):
+		}
+	}
+}
+
+func (w *worker) fail(err error) {
+	text := err.Error()
+	if mistake, ok := errors.AsType[*diag.Error](err); ok && mistake.Hint != "" {
+		text += "; " + mistake.Hint
+	}
+	w.change(func() {
+		if text != w.failure {
+			w.log.Error(fmt.Sprintf("task %q has failed, and is being started again: %s", w.name(), text))
+		}
+		w.failure = text
+		w.restarts++
+		w.enter(api.Failing)
+	})
+}
+
+// change alters the worker under its lock, and has the foreman look at it.
+func (w *worker) change(alter func()) {
+	w.mu.Lock()
+	alter()
+	w.mu.Unlock()
+	w.foreman.replan.raise()
+}
+
+func (w *worker) enter(state api.State) {
+	if w.now.state != state {
+		w.now.state, w.since = state, time.Now()
+	}
+}
+
+// progressed notes a task's first commit, or its handover.
+func (w *worker) progressed(task *runtime.Task) {
+	handover, handed := task.Handover()
+	w.change(func() {
+		if w.now.committed = task.Committed(); handed {
+			w.now.handover = runtime.Handover{}
+			maps.Copy(w.now.handover, handover)
+		}
+	})
+}
+
+func (w *worker) standing() standing {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	s := w.now
+	if w.paused && s.state == api.Running {
+		s.state = api.Paused
+	}
+	return s
+}
+
+// brief tells the worker of the runs after and before its own.
+func (w *worker) brief(yield *runtime.Switch, earlier []*worker) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if yield != nil && (w.yield == nil || *w.yield != *yield) {
+		if w.retry.raise(); w.life != nil {
+			w.life.task.Yield(*yield)
+		}
+	}
+	w.yield, w.earlier = yield, earlier
+	w.wake.raise()
+}
+
+func (w *worker) pause(paused bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if paused != w.paused {
+		if w.retry.raise(); w.life != nil {
+			w.life.task.Pause(paused)
+		}
+	}
+	w.paused = paused
+}
+
+func (w *worker) status() fleet.TaskStatus {
+	state := w.standing().state
+	w.mu.Lock()
+	s := fleet.TaskStatus{
+		Run: w.job.ID, Version: w.job.Version, Name: w.name(), Scope: "local", Node: w.foreman.self.Node, Tables: w.tables, Closes: w.closes(),
+		State: state, StateFor: time.Since(w.since), Restarts: w.restarts, Queued: w.queued,
+		Progress: runtime.Status{Watermark: progress.Start, WindowEnd: progress.Start, Latest: progress.Start, SwitchAt: progress.Start},
+	}
+	if state == api.Failing {
+		s.Error = w.failure
+	}
+	l := w.life
+	w.mu.Unlock()
+	if w.task != nil {
+		s.Scope = string(w.task.Scope)
+	}
+	if l != nil {
+		l.describe(&s)
+	}
+	return s
+}
+
+// slowest names the split of each table that was lately furthest behind.
+func (w *worker) slowest() map[string]string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.life != nil && (len(w.slow) == 0 || time.Since(w.slowAt) > slowestEvery) {
+		w.slow, w.slowAt = map[string]string{}, time.Now()
+		for _, split := range w.life.task.Status().Splits {
+			if _, named := w.slow[split.Table]; !named {
+				w.slow[split.Table] = clip(split.Split)
+			}
+		}
+	}
+	return w.slow
+}

@@ -1,0 +1,126 @@
+package fleet
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/headwater/headwater/internal/topology"
+)
+
+// Assignment is all that a site needs to run without a link. A spoke's says nothing of other spokes.
+type Assignment struct {
+	// Serial orders the assignments of a site. Hash tells them apart by all else that they say.
+	Serial    uint64              `json:"serial"`
+	Hash      uint64              `json:"hash"`
+	Site      Site                `json:"site"`
+	Hubs      map[string][]string `json:"hubs"` // The addresses of each.
+	Pipelines []Duty              `json:"pipelines,omitempty"`
+	Dropped   []string            `json:"dropped,omitempty"`
+	// Guests are the sites that may connect to this one, if it is a hub but not the first.
+	Guests []Site `json:"guests,omitempty"`
+}
+
+// Duty is a pipeline that a site takes part in.
+type Duty struct {
+	Name    string   `json:"name"`
+	ID      string   `json:"id"`
+	Stopped bool     `json:"stopped,omitempty"`
+	Jobs    []Job    `json:"jobs"`
+	Results []string `json:"results,omitempty"`
+}
+
+// Job is a run and its text.
+type Job struct {
+	Run
+	Text
+}
+
+// Assign returns what a site is to do.
+func (s *State) Assign(site *Site) *Assignment {
+	a := &Assignment{Site: *site, Hubs: map[string][]string{}, Dropped: s.Dropped}
+	for _, other := range s.Sites {
+		if other.Tier == topology.Hub && !other.Retired {
+			a.Hubs[other.Name] = other.Addresses()
+		}
+		if site.Tier == topology.Hub && site.Name != s.Home {
+			guest := Site{Name: other.Name, Region: other.Region, Retired: other.Retired}
+			for _, n := range other.Nodes {
+				guest.Nodes = append(guest.Nodes, Node{Name: n.Name, Key: n.Key, Revoked: n.Revoked})
+			}
+			a.Guests = append(a.Guests, guest)
+		}
+	}
+	for _, p := range s.Pipelines {
+		if slices.ContainsFunc(p.Runs, func(r Run) bool { return r.Hub == site.Name || r.Feed(site.Name) != nil }) {
+			a.Pipelines = append(a.Pipelines, p.duty(site.Name))
+		}
+	}
+	a.Hash = xxh3.Hash(Encode(a))
+	a.Serial = s.Serial
+	return a
+}
+
+func (p *Pipeline) duty(site string) Duty {
+	d := Duty{Name: p.Name, ID: p.ID, Stopped: p.Stopped, Results: p.Results}
+	for _, r := range p.Runs {
+		if r.Hub != site {
+			own := r.Feed(site)
+			if r.Feeds, r.AtHub = nil, nil; own != nil {
+				r.Feeds = []Feed{*own}
+			}
+		}
+		d.Jobs = append(d.Jobs, Job{r, p.Version(r.Version).Text})
+	}
+	return d
+}
+
+// Guest returns the site with this name that may connect, or nil.
+func (a *Assignment) Guest(name string) *Site {
+	if i := slices.IndexFunc(a.Guests, func(s Site) bool { return s.Name == name }); i >= 0 {
+		return &a.Guests[i]
+	}
+	return nil
+}
+
+// Duty returns the pipeline with this name, or nil.
+func (a *Assignment) Duty(name string) *Duty {
+	if i := slices.IndexFunc(a.Pipelines, func(d Duty) bool { return d.Name == name }); i >= 0 {
+		return &a.Pipelines[i]
+	}
+	return nil
+}
+
+// resultsPrefix begins the name of a stream of results.
+const resultsPrefix = "results-"
+
+// Obsolete reports whether a stream or folder, whose name has an id between dashes, can be deleted.
+// Not to be assigned is not enough: a hub that was restored may have forgotten a pipeline.
+func (a *Assignment) Obsolete(name string) bool {
+	words := strings.Split(name, "-")
+	for _, d := range a.Pipelines {
+		switch {
+		case strings.HasPrefix(name, resultsPrefix+d.ID):
+			return !slices.Contains(d.Results, name)
+		case slices.Contains(words, d.ID), slices.ContainsFunc(d.Jobs, func(j Job) bool { return slices.Contains(words, j.ID) }):
+			return false
+		}
+	}
+	return slices.ContainsFunc(words, func(word string) bool {
+		return slices.Contains(a.Dropped, word) || len(word) == runIDLength && slices.Contains(a.Dropped, word[:pipelineIDLength])
+	})
+}
+
+// Owner returns which of a site's live nodes runs a pipeline's tasks. By rendezvous hashing (Thaler
+// and Ravishankar, IEEE/ACM Transactions on Networking, 1998), a node that comes or goes moves only
+// its own pipelines.
+func Owner(pipelineID string, nodes []string) string {
+	owner, best := "", uint64(0)
+	for _, node := range nodes {
+		if weight := xxh3.HashString(pipelineID + " " + node); weight >= best {
+			owner, best = node, weight
+		}
+	}
+	return owner
+}

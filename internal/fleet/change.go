@@ -1,0 +1,270 @@
+package fleet
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/headwater/headwater/internal/api"
+	"github.com/headwater/headwater/internal/graph"
+	"github.com/headwater/headwater/internal/plan"
+	"github.com/headwater/headwater/internal/progress"
+	"github.com/headwater/headwater/internal/topology"
+)
+
+const (
+	// A run's id is its pipeline's and some more letters. Each frame carries it, so it is short.
+	pipelineIDLength = 6
+	runIDLength      = 9
+
+	// keptVersions is how many texts a pipeline keeps to roll back to, and how many runs' results.
+	keptVersions = 10
+	// maxRuns bounds the runs of a pipeline that wait for sites which are cut off.
+	maxRuns = 8
+	// maxOutputs is how many earlier sinks a pipeline remembers.
+	maxOutputs = 1000
+	// maxRecordBytes is the size beyond which a pipeline keeps fewer texts. It leaves room for feeds.
+	maxRecordBytes = 600 << 10
+)
+
+// Proposal is a text that an operator has submitted, and what it takes to judge it.
+type Proposal struct {
+	api.Submission
+	Name  string
+	Graph *graph.Graph
+	// Previous is the graph of the present version, or nil if there is none.
+	Previous *graph.Graph
+	// Readable lists the tables that need no option from a site.
+	Readable []string
+	// Latest is about the greatest event time that any site will have read when it hears of this.
+	Latest func() progress.Time
+	Time   time.Time
+	Random string // At least runIDLength of a-z and 0-9.
+}
+
+// Propose returns the pipeline as it would be after a submission, and says what that changes.
+func (s *State) Propose(old *Pipeline, in Proposal) (*Pipeline, api.Change, error) {
+	if hub := s.Site(in.Hub); in.Hub != "" && (hub == nil || hub.Tier != topology.Hub || hub.Retired) {
+		return nil, api.Change{}, api.Errorf(http.StatusBadRequest, "the fleet has no hub %q", in.Hub).
+			WithHint("`headwater sites` lists the hubs")
+	}
+	c := change{State: s, Proposal: in, pipeline: &Pipeline{Name: in.Name, ID: in.Random[:pipelineIDLength]}}
+	var err error
+	if old == nil {
+		c.addVersion(api.Created)
+		err = c.addRun(in.Hub)
+	} else {
+		c.pipeline, c.result.Previous = old.Clone(), old.Current().Version
+		err = c.revise()
+	}
+	if err != nil {
+		return nil, api.Change{}, err
+	}
+	c.pipeline.Stopped = false
+	r := c.pipeline.Current()
+	c.result.Name, c.result.Version, c.result.Hub, c.result.Sites = in.Name, r.Version, r.Hub, []string{}
+	for _, f := range r.Feeds {
+		c.result.Sites = append(c.result.Sites, f.Site)
+	}
+	c.forget()
+	return c.pipeline, c.result, nil
+}
+
+type change struct {
+	*State
+	Proposal
+	pipeline *Pipeline
+	result   api.Change
+}
+
+func (c *change) note(format string, args ...any) {
+	c.result.Notes = append(c.result.Notes, fmt.Sprintf(format, args...))
+}
+
+// NoFloors is for a Discover at which no site joins a run that is under way.
+func NoFloors() map[string]progress.Time { return nil }
+
+// revise changes a pipeline that exists.
+func (c *change) revise() error {
+	p := c.pipeline
+	current := p.Current()
+	keeps, why := plan.KeepsState(c.Previous, c.Graph)
+	if c.Hub != "" && c.Hub != current.Hub {
+		keeps, why = false, "it moves from "+current.Hub+" to "+c.Hub
+	}
+	if keeps {
+		if misfits := slices.Concat(c.Discover(p.Clone().Current(), c.Graph, NoFloors), c.withdraw(current)); len(misfits) > 0 {
+			keeps, why = false, "the sources that "+misfits[0]+" reads have changed"
+		}
+	}
+	if c.Now {
+		c.hurry()
+	}
+	switch same := p.Version(current.Version).SQL == c.SQL; {
+	case !keeps:
+		return c.handOver(why)
+	case same && p.Stopped:
+		c.result.Effect = api.Resumed
+		c.note("State is kept: version %d goes on from where it was stopped.", current.Version)
+	case same:
+		c.result.Effect = api.Unchanged
+		c.note("Version %d has this text already.", current.Version)
+	default:
+		current.Version = c.addVersion(api.StateKept)
+		c.noteOutputs(current)
+		c.note("State is kept. Each site goes on from its checkpoint as soon as it hears; windows that close after that follow the new text.")
+	}
+	return nil
+}
+
+// withdraw takes out of a run the sources that their sites have stopped announcing, which only a
+// submission does. It returns the sites whose other sources cannot go on without them.
+func (c *change) withdraw(r *Run) (misfits []string) {
+	for i := range r.Feeds {
+		f := &r.Feeds[i]
+		site := c.Site(f.Site)
+		if site == nil {
+			continue
+		}
+		offered := site.Offers(c.Graph)
+		left := slices.DeleteFunc(slices.Clone(f.Tables), func(table string) bool { return !slices.Contains(offered, table) })
+		if len(left) == len(f.Tables) {
+			continue
+		}
+		if !fits(c.Graph, r.Hub, f.Site, f.Tables, left) {
+			misfits = append(misfits, f.Site)
+			continue
+		}
+		c.note("%s has stopped announcing some of its sources, and windows stop waiting for those.", f.Site)
+		f.Tables = left
+	}
+	r.Feeds = slices.DeleteFunc(r.Feeds, func(f Feed) bool { return len(f.Tables) == 0 })
+	return misfits
+}
+
+// hurry makes the switches that are under way wait no longer.
+func (c *change) hurry() {
+	for _, r := range c.pipeline.Runs {
+		if r.Switch != nil && !r.Switch.Now {
+			r.Switch.Now = true
+			c.note("Version %d, which was waiting for a boundary, closes its open windows at once.", r.Version)
+		}
+	}
+}
+
+// handOver starts a run that takes over from the present one.
+func (c *change) handOver(why string) error {
+	p := c.pipeline
+	if len(p.Runs) == maxRuns {
+		return api.Errorf(http.StatusConflict, "%d versions of %s are still running", maxRuns, p.Name).
+			WithHint("`headwater status %s` names the sites that have not switched; wait for them, or retire them", p.Name)
+	}
+	old := p.Current()
+	old.Switch = &Switch{At: progress.Start, Now: c.Now}
+	c.note("State is not kept, as %s.", why)
+	if c.Now {
+		c.note("Each site switches as soon as it hears, so version %d closes its open windows early.", old.Version)
+	} else if latest := c.Latest(); latest == progress.Start {
+		c.note("Each site switches at the first window boundary after the rows that it has read.")
+	} else {
+		old.Switch.At = plan.Boundary(latest, c.Previous, c.Graph)
+		c.result.SwitchAt = time.UnixMicro(old.Switch.At).UTC()
+		c.note("Version %d counts the rows before the event time %s, and finishes their windows. The new version counts the rest.",
+			old.Version, c.result.SwitchAt.Format(time.RFC3339Nano))
+	}
+	c.note("A site that hears late switches at its next boundary. Until then each version gives its own row for a window, " +
+		"and MISSING_SITES() names the sites that the other counts.")
+	c.addVersion(api.StateFresh)
+	return c.addRun(cmp.Or(c.Hub, old.Hub))
+}
+
+func (c *change) addVersion(effect api.Effect) int {
+	number := c.result.Previous + 1
+	c.result.Effect = effect
+	c.pipeline.Versions = append(c.pipeline.Versions, Version{api.Version{Version: number, Submitted: c.Time, Effect: effect}, Text{c.File, c.SQL}})
+	return number
+}
+
+// addRun starts a run of the latest version, at the closest hub unless one is given.
+func (c *change) addRun(hub string) (err error) {
+	p, number := c.pipeline, c.result.Previous+1
+	r := Run{ID: p.ID + c.Random[pipelineIDLength:runIDLength], Version: number, Hub: hub, Results: fmt.Sprintf("%s%s-%d", resultsPrefix, p.ID, number)}
+	c.Discover(&r, c.Graph, NoFloors)
+	for _, table := range ReadTables(c.Graph) {
+		count := 0
+		for _, f := range r.Feeds {
+			if slices.Contains(f.Tables, table) {
+				count++
+			}
+		}
+		switch {
+		case count == 1:
+			c.note("One site has the source %s.", table)
+		case count > 1:
+			c.note("%d sites have the source %s.", count, table)
+		case slices.Contains(c.Readable, table):
+			r.AtHub = append(r.AtHub, table)
+			c.note("No site has the source %s, so the hub reads it until one has.", table)
+		default:
+			c.note("No site has the source %s yet. Any that announces it joins in.", table)
+		}
+	}
+	why := ""
+	if r.Hub == "" {
+		if r.Hub, why, err = c.closestHub(r.Sites()[1:]); err != nil {
+			return err
+		}
+	}
+	c.note("%s.", strings.TrimSuffix("Global tasks run at "+r.Hub+": "+why, ": "))
+	c.noteOutputs(&r)
+	p.Runs, p.Results = append(p.Runs, r), append(p.Results, r.Results)
+	return nil
+}
+
+// noteOutputs sets apart the files that an earlier run has written, as that may still be writing them.
+func (c *change) noteOutputs(r *Run) {
+	p := c.pipeline
+	for _, n := range c.Graph.Nodes {
+		sink, ok := n.Op.(*graph.Sink)
+		if !ok || sink.Table == nil {
+			continue
+		}
+		path, isFile := sink.Table.Options.Find("path")
+		if !isFile {
+			continue
+		}
+		output := strconv.FormatUint(xxh3.HashString(path.Value), 36)
+		own := output + " " + r.ID
+		if slices.Contains(p.Outputs, own) {
+			continue
+		}
+		if slices.ContainsFunc(p.Outputs, func(was string) bool { return strings.HasPrefix(was, output+" ") }) {
+			if r.Variants == nil {
+				r.Variants = map[string]string{}
+			}
+			r.Variants[sink.Table.Name] = fmt.Sprint("v", r.Version)
+			c.note("An earlier version has written to %s, so this one puts .v%d in the names of its files.", path.Value, r.Version)
+		}
+		p.Outputs = append(p.Outputs, own)
+	}
+}
+
+// forget drops what is too old to keep, and no run needs.
+func (c *change) forget() {
+	p := c.pipeline
+	oldest := p.Current().Version - keptVersions
+	p.Versions = slices.DeleteFunc(p.Versions, func(v Version) bool {
+		return v.Version.Version <= oldest && !slices.ContainsFunc(p.Runs, func(r Run) bool { return r.Version == v.Version.Version })
+	})
+	for len(Encode(p)) > maxRecordBytes && p.Versions[0].Version.Version < p.Runs[0].Version {
+		p.Versions = p.Versions[1:]
+	}
+	p.Results = p.Results[max(len(p.Results)-keptVersions, 0):]
+	p.Outputs = p.Outputs[max(len(p.Outputs)-maxOutputs, 0):]
+}

@@ -1,0 +1,129 @@
+package fleet
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/headwater/headwater/internal/api"
+	"github.com/headwater/headwater/internal/codec"
+)
+
+// BeatEvery is how often a node sends a heartbeat.
+const BeatEvery = 10 * time.Second
+
+// What a node asks of the first hub.
+const (
+	VerbBeat       = "b"          // Beat → one byte of Orders.
+	VerbAssignment = "assignment" // → Assignment
+	VerbReport     = "report"     // Report →
+)
+
+// What a hub asks of a node.
+const (
+	VerbBoot    = "boot"    // Claim → the Boot of its process, as it is.
+	VerbPoke    = "poke"    // Send a heartbeat now.
+	VerbStatus  = "status"  // Query → []TaskStatus
+	VerbLogs    = "logs"    // Query → []api.LogLine
+	VerbRejects = "rejects" // Query → Rows
+	VerbResults = "results" // Query → Page
+)
+
+// The codes with which a hub refuses a link.
+const (
+	RefusedUnknown = "unknown"
+	RefusedRevoked = "revoked"
+	RefusedExpired = "expired"
+	RefusedClone   = "clone"
+)
+
+// Beat is a heartbeat. It is all that an idle node sends, so it only says what the node holds.
+type Beat struct {
+	Assignment uint64 // Its hash.
+	Report     uint32 // The hash of its report.
+	// Its clock, and the end of its certificate, in Unix seconds. The hub judges both.
+	Clock, Expires int64
+}
+
+// Orders answer a heartbeat.
+type Orders byte
+
+// The orders.
+const (
+	FetchAssignment Orders = 1 << iota
+	SendReport
+	RenewCertificate
+)
+
+// Encode returns the heartbeat as it is sent: a version, then its fields as varints.
+func (b Beat) Encode() []byte {
+	var w codec.Writer
+	for _, field := range []uint64{formatVersion, b.Assignment, uint64(b.Report)} {
+		w.Uint(field)
+	}
+	w.Int(b.Clock)
+	w.Int(b.Expires)
+	return w.Buf
+}
+
+// DecodeBeat reads a heartbeat. It ignores what a later build may have appended.
+func DecodeBeat(data []byte) (Beat, error) {
+	r := codec.NewReader(data)
+	if version := r.Uint(); r.Err() == nil && version != formatVersion {
+		return Beat{}, fmt.Errorf("the heartbeat has format version %d, and this build reads version %d", version, formatVersion)
+	}
+	b := Beat{Assignment: r.Uint(), Report: uint32(r.Uint()), Clock: r.Int(), Expires: r.Int()}
+	return b, r.Err()
+}
+
+// Report is what a node says of itself whenever that changes.
+type Report struct {
+	Offer
+	Region      string               `json:"region,omitempty"`
+	Build       string               `json:"build"`
+	RoundTripMS map[string]float64   `json:"round_trip_ms,omitempty"` // To each hub.
+	Alarms      []api.Alarm          `json:"alarms,omitempty"`
+	Runs        map[string]RunReport `json:"runs,omitempty"` // By id, for those that the node owns.
+}
+
+// ReportHash tells encoded reports apart.
+func ReportHash(encoded []byte) uint32 { return uint32(xxh3.Hash(encoded)) }
+
+// RunReport says how a run is at one site.
+type RunReport struct {
+	Version int       `json:"version"`
+	State   api.State `json:"state"`
+	// Done says that the site needs the run no more: it has finished, and the next has a checkpoint.
+	Done bool `json:"done,omitempty"`
+	// Abandoned says that the site never could start to read, and has gone on to the next run.
+	Abandoned bool `json:"abandoned,omitempty"`
+	// Slowest names, by table, the split that was lately furthest behind, for when the site is cut off.
+	Slowest map[string]string `json:"slowest,omitempty"`
+}
+
+// Claim tells a node that another process has presented its identity.
+type Claim struct {
+	Boot string `json:"boot"`
+	From string `json:"from"`
+}
+
+// Query asks a node about a pipeline.
+type Query struct {
+	Pipeline string        `json:"pipeline,omitempty"`
+	Lines    int           `json:"lines,omitempty"`
+	Bytes    int           `json:"bytes,omitempty"`
+	Table    string        `json:"table,omitempty"`
+	Cursor   string        `json:"cursor,omitempty"`
+	Wait     time.Duration `json:"wait,omitempty"`
+}
+
+// Rows is some lines of JSON.
+type Rows = []json.RawMessage
+
+// Page is some results, or else what is wrong with the query.
+type Page struct {
+	Results api.Results `json:"results"`
+	Mistake string      `json:"mistake,omitempty"`
+}

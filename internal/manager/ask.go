@@ -1,0 +1,149 @@
+package manager
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/headwater/headwater/internal/api"
+	"github.com/headwater/headwater/internal/fleet"
+	"github.com/headwater/headwater/internal/link"
+)
+
+const (
+	// statusTime is how long a node has to describe its tasks, and fetchTime to send lines on a thin link.
+	statusTime = 4 * time.Second
+	fetchTime  = 20 * time.Second
+)
+
+type answer[T any] struct {
+	id    fleet.NodeID
+	value T
+	err   error
+}
+
+// ask puts a question to some nodes at once, each over its own link, and returns in their order.
+func ask[T any](ctx context.Context, m *Manager, ids []fleet.NodeID, verb string, q fleet.Query, limit time.Duration) []answer[T] {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	answers := make([]answer[T], len(ids))
+	var asking sync.WaitGroup
+	for i, id := range ids {
+		asking.Go(func() {
+			a := &answers[i]
+			a.id = id
+			reply, err := m.Links.Ask(ctx, id.Site, id.Node, verb, fleet.Encode(q))
+			switch {
+			case errors.Is(err, link.ErrNotConnected):
+				a.err = errors.New("it is not connected")
+			case err != nil && ctx.Err() != nil:
+				a.err = errors.New("it did not answer within " + limit.String())
+			case err != nil:
+				a.err = err
+			default:
+				a.value, a.err = fleet.Decode[T](reply)
+			}
+		})
+	}
+	asking.Wait()
+	return answers
+}
+
+func (a answer[T]) unreached() api.Unreached {
+	return api.Unreached{Site: a.id.Site, Node: a.id.Node, Reason: a.err.Error()}
+}
+
+func (m *Manager) nodesOf(sites ...string) (ids []fleet.NodeID) {
+	s := m.records.state()
+	for _, site := range sites {
+		ids = append(ids, s.Nodes(site)...)
+	}
+	return ids
+}
+
+// askTasks returns a pipeline's tasks at each of some sites of which a node has answered.
+func (m *Manager) askTasks(ctx context.Context, pipeline string, sites ...string) map[string][]fleet.TaskStatus {
+	online := slices.DeleteFunc(m.nodesOf(sites...), func(id fleet.NodeID) bool { return !m.Presence.Contact(id).Online })
+	tasks := map[string][]fleet.TaskStatus{}
+	for _, a := range ask[[]fleet.TaskStatus](ctx, m, online, fleet.VerbStatus, fleet.Query{Pipeline: pipeline}, statusTime) {
+		if a.err == nil {
+			tasks[a.id.Site] = append(tasks[a.id.Site], a.value...)
+		}
+	}
+	return tasks
+}
+
+func (m *Manager) status(r *http.Request) (any, error) {
+	p, err := m.pipeline(r)
+	if err != nil {
+		return nil, err
+	}
+	tasks := m.askTasks(r.Context(), p.Name, p.Sites()...)
+	v := m.view()
+	status := v.Status(p, tasks)
+	if g, err := m.graphs.Compile(p.Version(p.Current().Version).Text); err == nil {
+		for _, site := range v.Discover(p.Clone().Current(), g, fleet.NoFloors) {
+			status.Advice = append(status.Advice, "Site "+site+" has sources that this version cannot take in. Submit the pipeline again to read them.")
+		}
+	}
+	return status, nil
+}
+
+func (m *Manager) logs(r *http.Request) (any, error) {
+	site, node, err := m.siteAndNode(r)
+	if err != nil {
+		return nil, err
+	}
+	lines, err := number(r, "lines", api.DefaultLines, 1, api.MaxLines)
+	if err != nil {
+		return nil, err
+	}
+	ids := slices.DeleteFunc(m.nodesOf(site.Name), func(id fleet.NodeID) bool { return node != "" && id.Node != node })
+	logs := api.Logs{Lines: []api.LogLine{}}
+	for _, a := range ask[[]api.LogLine](r.Context(), m, ids, fleet.VerbLogs, fleet.Query{Pipeline: r.FormValue("pipeline"), Lines: lines}, fetchTime) {
+		if a.err != nil {
+			logs.Unreached = append(logs.Unreached, a.unreached())
+		}
+		logs.Lines = append(logs.Lines, a.value...)
+	}
+	if len(ids) > 1 {
+		slices.SortStableFunc(logs.Lines, func(a, b api.LogLine) int { return a.Time.Compare(b.Time) })
+	}
+	logs.Lines = logs.Lines[max(len(logs.Lines)-lines, 0):]
+	return logs, nil
+}
+
+// maxRejectBytes bounds the rows of one answer. Each node gets an equal share.
+const maxRejectBytes = 8 << 20
+
+func (m *Manager) rejects(r *http.Request) (any, error) {
+	p, err := m.pipeline(r)
+	if err != nil {
+		return nil, err
+	}
+	lines, err := number(r, "lines", api.DefaultLines, 1, api.MaxLines)
+	if err != nil {
+		return nil, err
+	}
+	sites := p.Sites()
+	if name := r.FormValue("site"); name != "" {
+		if _, err := m.site(name); err != nil {
+			return nil, err
+		}
+		sites = []string{name}
+	}
+	ids := m.nodesOf(sites...)
+	q := fleet.Query{Pipeline: p.Name, Lines: lines, Bytes: maxRejectBytes / cmp.Or(len(ids), 1)}
+	rejects := api.Rejects{Rows: fleet.Rows{}}
+	for _, a := range ask[fleet.Rows](r.Context(), m, ids, fleet.VerbRejects, q, fetchTime) {
+		if a.err != nil {
+			rejects.Unreached = append(rejects.Unreached, a.unreached())
+		}
+		rejects.Rows = append(rejects.Rows, a.value...)
+	}
+	return rejects, nil
+}

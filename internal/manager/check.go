@@ -1,0 +1,110 @@
+package manager
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/headwater/headwater/internal/api"
+	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/fleet"
+	"github.com/headwater/headwater/internal/graph"
+	"github.com/headwater/headwater/internal/option"
+	"github.com/headwater/headwater/internal/plan"
+	"github.com/headwater/headwater/internal/runtime"
+)
+
+// check looks at a pipeline's options, as far as a hub can without the values that sites keep to
+// themselves. It returns the tables that need no option from a site.
+func (m *Manager) check(s *snapshot, g *graph.Graph) (readable []string, warnings []api.Error, err error) {
+	bare := 0
+	for _, n := range g.Nodes {
+		if sink, ok := n.Op.(*graph.Sink); ok && sink.Table == nil {
+			if bare++; bare > 1 {
+				return nil, nil, diag.Errorf(n.Pos, "a fleet keeps the results of only one bare SELECT of a pipeline").
+					WithHint("insert this one into a table, or submit it on its own")
+			}
+		}
+	}
+	p, err := (&fleet.Run{Hub: s.Home, AtHub: fleet.ReadTables(g)}).Plan(g, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, task := range p.Tasks {
+		for _, step := range task.Steps {
+			err := m.checkStep(p, step, nil)
+			scan, reads := step.Node.Op.(*graph.Scan)
+			switch {
+			case err != nil && reads:
+				doubts, err := m.checkSource(s, p, step, err)
+				if err != nil {
+					return nil, nil, err
+				}
+				warnings = append(warnings, asWarnings(doubts)...)
+			case err != nil:
+				return nil, nil, err
+			case reads && step.Kind == plan.Whole:
+				readable = append(readable, scan.Table.Name)
+			}
+		}
+	}
+	return readable, warnings, nil
+}
+
+// checkStep reads the options of one step, as if a site had set some keys.
+func (m *Manager) checkStep(p *plan.Plan, step *plan.Step, keys []string) error {
+	alone := *step
+	alone.Options = slices.Clone(step.Options)
+	for _, key := range keys {
+		alone.Options = append(alone.Options, option.Option{Key: key, Value: "${_}"})
+	}
+	_, err := runtime.NewTask(p, &plan.Task{Site: step.Task.Site, Steps: []*plan.Step{&alone}}, m.Host, &runtime.Latencies{})
+	return err
+}
+
+// checkSource judges a source whose options, without any site's, have a mistake. It is refused only
+// if no site could read it.
+func (m *Manager) checkSource(s *snapshot, p *plan.Plan, step *plan.Step, mistake error) (doubts []*diag.Error, err error) {
+	table := step.Node.Op.(*graph.Scan).Table
+	offered, readable := false, false
+	for _, site := range s.Sites {
+		for _, node := range site.Nodes {
+			i := slices.IndexFunc(node.Sources, func(source api.Source) bool { return plan.ReadTable(p.Graph, source.Table) == table })
+			if i < 0 || site.Retired {
+				continue
+			}
+			keys := node.Sources[i].Options
+			offered, err = true, nil
+			if !slices.Contains(keys, "connector") && !slices.Contains(keys, "format") { // Those decide what the others mean.
+				err = m.checkStep(p, step, keys)
+			}
+			if doubt, wrong := errors.AsType[*diag.Error](err); !wrong {
+				readable = true
+			} else if doubt.Msg = "at site " + site.Name + ": " + doubt.Msg; len(doubts) < maxDoubts {
+				doubts = append(doubts, doubt)
+			}
+		}
+	}
+	missing, _ := errors.AsType[*diag.Error](mistake)
+	switch {
+	case readable:
+		return doubts, nil
+	case offered:
+		return nil, doubts[0]
+	case missing != nil && missing.Pos == table.Pos: // A site that comes later may have the option.
+		missing.Hint = "a site that announces this source must set it"
+		return []*diag.Error{missing}, nil
+	default:
+		return nil, mistake
+	}
+}
+
+// maxDoubts bounds the warnings about one source.
+const maxDoubts = 5
+
+func asWarnings(mistakes []*diag.Error) (warnings []api.Error) {
+	for _, mistake := range mistakes {
+		warning, _ := errors.AsType[*api.Error](refusal(mistake))
+		warnings = append(warnings, *warning)
+	}
+	return warnings
+}

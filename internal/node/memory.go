@@ -1,0 +1,40 @@
+package node
+
+import (
+	"context"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+const (
+	memoryCheckEvery = 10 * time.Second
+	// A node that allocates less than idleBytes between two checks is idle.
+	idleBytes = 2 << 20
+)
+
+// giveBackMemory returns to the system, when a node falls idle, what its work has left unused. Go
+// itself takes many minutes over that.
+func giveBackMemory(ctx context.Context) {
+	allocated := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	var last, freed uint64
+	for sleep(ctx, memoryCheckEvery) {
+		metrics.Read(allocated)
+		total := allocated[0].Value.Uint64()
+		if total-last < idleBytes && total-freed > idleBytes {
+			debug.FreeOSMemory()
+			freed = total
+		}
+		last = total
+	}
+}
+
+// sleep reports whether d has passed before ctx has ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

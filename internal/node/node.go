@@ -1,0 +1,157 @@
+// Package node runs one node of a fleet: its identity, its share of the site's store, its agent
+// and, at a hub, its port.
+package node
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/headwater/headwater/internal/agent"
+	"github.com/headwater/headwater/internal/api"
+	"github.com/headwater/headwater/internal/catalog"
+	"github.com/headwater/headwater/internal/datadir"
+	"github.com/headwater/headwater/internal/disk"
+	"github.com/headwater/headwater/internal/fleet"
+	"github.com/headwater/headwater/internal/human"
+	"github.com/headwater/headwater/internal/journal"
+	"github.com/headwater/headwater/internal/nodeconfig"
+)
+
+// What a node keeps in its data directory, beside the agent's files.
+const (
+	// AdminTokenFile is at the first hub, as is caFile.
+	AdminTokenFile = "admin.token"
+	caFile         = "ca.pem"
+	identityFile   = "identity"
+	restoreFile    = "restore"
+	storeFolder    = "store"
+	logFolder      = "log"
+)
+
+// Options are what a node takes from its process.
+type Options struct {
+	Getenv         func(name string) (string, bool)
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer // Safe for concurrent use.
+	Build          string
+}
+
+// errRestart ends a node's work under one identity, so that it goes on under another.
+var errRestart = errors.New("the node starts again")
+
+// Run runs a node until ctx ends. It returns an error only if the node cannot start.
+func Run(ctx context.Context, settings nodeconfig.Config, options Options) (err error) {
+	dir, err := datadir.OpenNode(settings.DataDir)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, dir.Close()) }()
+	j := journal.Open(filepath.Join(settings.DataDir, logFolder), settings.Node, options.Stderr, settings.LogJSON)
+	defer j.Close()
+	for err = errRestart; errors.Is(err, errRestart); {
+		n := &node{settings: settings, options: options, journal: j, log: j.Logger(), peersChanged: make(chan struct{}, 1)}
+		if err = n.identify(ctx); err == nil {
+			err = n.work(ctx)
+		}
+	}
+	if ctx.Err() != nil {
+		j.Logger().Info("stopped")
+		return nil
+	}
+	return err
+}
+
+// node is a node under one identity.
+type node struct {
+	settings nodeconfig.Config
+	options  Options
+	journal  *journal.Journal
+	log      *slog.Logger
+
+	self  *self
+	agent *agent.Agent
+	port  *port // Nil at a spoke.
+
+	peersChanged chan struct{}
+	restart      context.CancelCauseFunc
+}
+
+func (n *node) path(name string) string { return filepath.Join(n.settings.DataDir, name) }
+
+// offer returns what the settings say of the node. hub says whether it has a port.
+func (n *node) offer(hub bool) fleet.Offer {
+	offer := fleet.Offer{PeerAddress: n.settings.PeerAdvertise}
+	if hub {
+		offer.Addresses = n.settings.Advertise
+	}
+	for _, source := range n.settings.Sources {
+		announced := api.Source{Table: source.Table, Shared: source.Shared}
+		for _, o := range source.Options {
+			announced.Options = append(announced.Options, o.Key)
+		}
+		slices.Sort(announced.Options)
+		announced.Options = slices.Compact(announced.Options)
+		offer.Sources = append(offer.Sources, announced)
+	}
+	return offer
+}
+
+func (n *node) work(ctx context.Context) (err error) {
+	ctx, n.restart = context.WithCancelCause(ctx)
+	defer n.restart(nil)
+	name := n.self.name()
+	n.agent = agent.New(agent.Config{
+		Settings: n.settings, Offer: n.offer(name.Hub), Credential: n.self.credential, Home: n.self.load().Home,
+		Boot: rand.Text()[:12], Build: n.options.Build, Journal: n.journal, Hubs: hubs{n},
+		Host:     catalog.NewHost(n.options.Stdin, n.options.Stdout, n.options.Getenv),
+		Assigned: n.assigned,
+	})
+	if name.Hub {
+		if n.port, err = n.listen(); err != nil {
+			return err
+		}
+		defer n.port.close()
+	}
+	n.log.Info(fmt.Sprintf("node %s of %s %s has started, with its data in %s", name.Node, tierOf(name), name.Site, n.settings.DataDir))
+
+	// The link outlasts the tasks, whose last frames may still leave.
+	linked, unlink := context.WithCancel(context.WithoutCancel(ctx))
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer unlink()
+	running.Go(func() { disk.Watch(linked, n.settings.DataDir, n.settings.DiskReserve, n.diskChanged) })
+	running.Go(func() { n.agent.Connect(linked) })
+	running.Go(func() { giveBackMemory(linked) })
+	n.keepStore(ctx)
+	return context.Cause(ctx)
+}
+
+func (n *node) diskChanged(full bool, free int64) {
+	if n.agent.SetDiskFull(full); n.port != nil {
+		n.port.pause(full)
+	}
+	if full {
+		n.agent.Alarms.Raise(api.DiskFull, fmt.Sprintf("the disk of %s has only %s free, so the node takes no input; it goes on by itself once there is room",
+			n.settings.DataDir, human.Bytes(free)))
+	} else {
+		n.agent.Alarms.Clear(api.DiskFull, "the disk has room again")
+	}
+}
+
+// assigned passes on what an assignment says of the site's other nodes, and of a hub's guests.
+func (n *node) assigned(a *fleet.Assignment) {
+	if n.port != nil {
+		n.port.assigned(a)
+	}
+	select {
+	case n.peersChanged <- struct{}{}:
+	default:
+	}
+}
