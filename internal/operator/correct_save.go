@@ -105,7 +105,9 @@ func (c *Corrector) Load(saved [][]byte) error {
 		for r.Len() > 0 {
 			at, rows := place{r.Uint(), r.Int()}, r.Bytes()
 			if !seen[at] && len(rows) > 0 {
-				if !fits || !c.readable(rows) {
+				if at.end == progress.Start || at.end == progress.End {
+					r.Failf("a provisional window has no end")
+				} else if !fits || !c.readable(rows) {
 					r.Failf("its provisional rows do not fit the columns of the sink")
 				}
 				windows := found[min(at.ledger, uint64(len(found)-1))]

@@ -54,6 +54,8 @@ type rigLink struct {
 	delivered int
 }
 
+func (*rigLink) Rebase() (uint64, error) { return 0, nil }
+
 func (l *rigLink) Append(_ context.Context, after uint64, frame []byte) (uint64, error) {
 	l.frames = append(l.frames, frame)
 	return after + 1, nil

@@ -107,3 +107,20 @@ func TestShortDoubles(t *testing.T) {
 		require.Equal(t, want, string(appendShort(nil, f)))
 	}
 }
+
+func TestTableShowsCorrectionsFirst(t *testing.T) {
+	var out bytes.Buffer
+	schema := batch.Schema{{Name: "missing", Type: batch.Of(batch.String)}, {Name: "n", Type: batch.Of(batch.Int)}}
+	sink, b := NewTable(&out, schema, nil), batch.New(schema)
+	b.AppendRow(batch.Value{Text: "pune"}, batch.Value{Int: 2})
+	b.AppendRow(batch.Value{}, batch.Value{Int: 3})
+	b.Deleted = []bool{true, false}
+	require.NoError(t, sink.Open(nil))
+	require.NoError(t, sink.Write(b))
+	require.NoError(t, sink.Close())
+	require.Equal(t, `_op     missing       n
+──────  ───────  ──────
+delete  pune          2
+insert                3
+`, out.String())
+}

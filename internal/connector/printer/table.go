@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -29,7 +30,7 @@ const (
 
 // NewTable returns a sink that writes an aligned table for a terminal. The header appears with the
 // first rows, which set the widths; a column grows if a later row needs it to. If they say
-// which are deletions, a last column shows that.
+// which are deletions, a first column shows that, where no long value can shift it.
 func NewTable(w io.Writer, schema batch.Schema, zone *time.Location) connector.Sink {
 	if zone == nil {
 		zone = time.UTC
@@ -107,10 +108,11 @@ func (t *table) AppendRows(dst []byte, b *batch.Batch) []byte {
 		return dst
 	}
 	if len(b.Deleted) > 0 && !t.headed {
-		t.columns = append(t.columns, column{name: format.OpColumn, kind: batch.String, width: len("insert")})
+		t.columns = slices.Insert(t.columns, 0, column{name: format.OpColumn, kind: batch.String, width: len("insert")})
 	}
+	first := len(t.columns) - len(b.Columns)
 	for i := range b.Columns {
-		c := &t.columns[i]
+		c := &t.columns[first+i]
 		for row := range b.Len {
 			c.width = max(c.width, min(width(t.text(c, b.Columns[i].Value(row))), maxColumnWidth))
 		}
@@ -119,8 +121,8 @@ func (t *table) AppendRows(dst []byte, b *batch.Batch) []byte {
 	for row := range b.Len {
 		dst = t.appendLine(dst, func(i int) []byte {
 			switch {
-			case i < len(b.Columns):
-				return t.text(&t.columns[i], b.Columns[i].Value(row))
+			case i >= first:
+				return t.text(&t.columns[i], b.Columns[i-first].Value(row))
 			case b.Deleted[row]:
 				return []byte("delete")
 			default:
