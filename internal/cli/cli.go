@@ -71,7 +71,7 @@ func rootCommand() *cobra.Command {
 		CompletionOptions: cobra.CompletionOptions{HiddenDefaultCmd: true},
 	}
 	addGroup(root, "On one machine:", demoCommand(), runCommand(), planCommand())
-	addGroup(root, "Set up a fleet:", tokenCommand(), sitesCommand(), backupCommand(), restoreCommand())
+	addGroup(root, "Set up a fleet:", nodeCommand(), tokenCommand(), sitesCommand(), backupCommand(), restoreCommand())
 	addGroup(root, "Run pipelines on a fleet:", submitCommand(), listCommand(), statusCommand(), tailCommand(),
 		rejectsCommand(), logsCommand(), stopCommand())
 	root.SetFlagErrorFunc(suggestFlag)
