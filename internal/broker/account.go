@@ -74,8 +74,12 @@ func (b *Broker) account(site string) (*Account, error) {
 		return nil, b.explain("cannot open an account", err)
 	}
 	a := &session{broker: b.WithContext(context.Background()), name: registered.Name, done: make(chan struct{})}
+	user := site
+	if site == systemUser {
+		user = "" // A change of peers closes each connection that has a user name.
+	}
 	a.conn, err = nats.Connect("",
-		nats.InProcessServer(b.server), nats.UserInfo(site, password(b.localKey, site)),
+		nats.InProcessServer(b.server), nats.UserInfo(user, password(b.localKey, site)),
 		nats.NoReconnect(), nats.Timeout(requestTimeout), nats.FlusherTimeout(requestTimeout),
 		nats.ClosedHandler(func(*nats.Conn) { close(a.done) }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { b.log.Errorf("%v", err) }))
@@ -154,6 +158,8 @@ func (g gate) Check(client server.ClientAuthentication) bool {
 	site, given := client.GetOpts().Username, []byte(client.GetOpts().Password)
 	user := &server.User{Username: site}
 	switch {
+	case hmac.Equal(given, []byte(password(g.localKey, systemUser))):
+		site = systemUser
 	case hmac.Equal(given, []byte(password(g.localKey, site))):
 	case site != "" && hmac.Equal(given, []byte(password(g.config.Secret, site))):
 		user.Permissions = &server.Permissions{Publish: &server.SubjectPermission{Deny: []string{"$JS.>", "$SYS.>"}}}

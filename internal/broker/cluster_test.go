@@ -63,6 +63,11 @@ func TestClusterAppends(t *testing.T) {
 	requireNumbers(t, s, 50, 61)
 
 	makeLeader(t, s, "a")
+	require.NoError(t, streams[1].Append(61, make([]byte, 1000<<10)))
+	data, err := streams[2].Read(62)
+	require.NoError(t, err)
+	require.Equal(t, 1000<<10, len(data))
+
 	site.stop("b")
 	site.stop("c")
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
@@ -103,9 +108,9 @@ func TestSiteGrowsAndShrinks(t *testing.T) {
 	makeLeader(t, s, "a")
 	site.stop("a")
 	delete(site.addresses, "a")
-	site.announce()
 	for range 2 {
 		require.NoError(t, site.nodes["d"].RemoveNode(t.Context(), "a"))
+		site.announce()
 	}
 	require.Eventually(t, func() bool { return slices.Equal(slices.Sorted(slices.Values(copies(s))), []string{"b", "c", "d"}) }, eventually, tick)
 	makeLeader(t, s, "d")

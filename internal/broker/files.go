@@ -79,6 +79,14 @@ func namesIn(dir string) (names []string, err error) {
 	return names, err
 }
 
+func foldersIn(dir string) ([]string, error) {
+	names, err := namesIn(dir)
+	return slices.DeleteFunc(names, func(name string) bool {
+		info, err := os.Stat(filepath.Join(dir, name))
+		return err == nil && !info.IsDir()
+	}), err
+}
+
 // blockNumbers returns those of the blocks of the stream or Raft log in dir, in order.
 func blockNumbers(dir string) (numbers []int, err error) {
 	names, err := namesIn(filepath.Join(dir, blocksDir))

@@ -52,6 +52,14 @@ func (b *Broker) marksOf(stream string) marks {
 	return marks{mark(base + ".reached"), mark(base + ".first"), mark(base + ".told"), mark(base + ".cut"), base + ".spare"}
 }
 
+// Reached notes that a write made through JetStream has been acknowledged as message seq, so that
+// Salvage can tell its loss from a write that a crash tore. Append does this by itself.
+func (a *Account) Reached(stream string, seq uint64) {
+	if isFolderName(stream) {
+		_ = a.marksOf(stream).reached.set(seq) // The mark may lag.
+	}
+}
+
 func (m marks) remove() error {
 	return removeFiles(string(m.reached), string(m.first), string(m.told), string(m.cut), m.spare)
 }

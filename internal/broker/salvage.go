@@ -20,7 +20,7 @@ type span struct{ first, last uint64 }
 
 // salvage reads every block before the server starts, and leaves only what is intact.
 func (b *Broker) salvage(sizes inventory) error {
-	names, err := namesIn(b.streamsDir())
+	names, err := foldersIn(b.streamsDir())
 	if err != nil {
 		return err
 	}
@@ -149,7 +149,8 @@ func (b *Broker) mendStream(name string, sizes inventory) error {
 			return err
 		}
 	}
-	return errors.Join(mendDescription(dir, marks.spare), keepSpare(dir, marks.spare))
+	_ = keepSpare(dir, marks.spare) // A full disk must not keep the store from starting.
+	return mendDescription(dir, marks.spare)
 }
 
 // settle makes the marks fit a stream that has been mended and ends at last.

@@ -59,7 +59,7 @@ func (b *Broker) mendReplica(name string, sizes inventory) error {
 // an empty log may have forgotten its promises, but would trust one whose log is merely cut.
 func (b *Broker) mendRaftGroups() error {
 	parent := filepath.Join(b.storeDir, server.JetStreamStoreDir, server.DEFAULT_SYSTEM_ACCOUNT, "_js_")
-	names, err := namesIn(parent)
+	names, err := foldersIn(parent)
 	if err != nil {
 		return err
 	}

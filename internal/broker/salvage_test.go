@@ -227,6 +227,20 @@ func TestSalvageOfABucketAndOfAWholeFolder(t *testing.T) {
 	appendNumbers(t, named(t, b, "gone"), 1, 1)
 }
 
+func TestABucketsLossIsKnownAfterACrash(t *testing.T) {
+	t.Parallel()
+	b := start(t, Config{Dir: t.TempDir()}) // Without Salvage, Close records nothing.
+	revision, err := bucket(t, b, "records").PutString(t.Context(), "a", "")
+	require.NoError(t, err)
+	local(t, b).Reached("KV_records", revision)
+	b.Close()
+	require.NoError(t, os.Truncate(blockPath(filepath.Join(b.streamsDir(), "KV_records"), 1), 0))
+	require.NoError(t, os.WriteFile(filepath.Join(b.streamsDir(), "stray"), nil, 0o600))
+	var told losses
+	start(t, Config{Dir: b.storeDir, Salvage: told.add})
+	require.Equal(t, map[uint64]bool{1: true}, toldLost(told.take()))
+}
+
 func FuzzParseBlock(f *testing.F) {
 	dir := f.TempDir()
 	b := start(f, Config{Dir: dir})
