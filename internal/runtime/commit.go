@@ -21,6 +21,7 @@ type commits struct {
 	last        time.Time
 	inFlight    chan error // Nil unless a commit has begun and has not been collected.
 
+	rejectsNode           string // The node whose rejects file the restored checkpoint has measured.
 	rejectsLength         int64
 	baseBytes, laterBytes int // baseBytes is 0 until this run has written a base.
 }
@@ -125,6 +126,7 @@ func inTurn(work []func() error) (err error) {
 type ledger struct{ *Task }
 
 func (l ledger) save(w *codec.Writer, _ bool) {
+	w.String(l.terms.Node)
 	w.Int(l.commits.rejectsLength)
 	for _, counter := range l.Stats.counters() {
 		w.Int(counter.Load())
@@ -133,7 +135,7 @@ func (l ledger) save(w *codec.Writer, _ bool) {
 
 func (l ledger) load(saved [][]byte) error {
 	return readNewest(saved, func(r *codec.Reader) {
-		l.commits.rejectsLength = r.Int()
+		l.commits.rejectsNode, l.commits.rejectsLength = r.String(), r.Int()
 		for _, counter := range l.Stats.counters() {
 			counter.Store(r.Int())
 		}

@@ -66,9 +66,11 @@ type Log interface {
 	Append(record []byte, base bool) error
 }
 
-// Outbox takes the frames of one channel. Append may be repeated with the same arguments.
+// Outbox takes the frames of one channel. Append may be repeated with the same arguments. If it
+// fails with transport.ErrDiverged, Rebase returns the position after which to go on.
 type Outbox interface {
 	Append(ctx context.Context, after uint64, frame []byte) (position uint64, err error)
+	Rebase() (position uint64, err error)
 }
 
 // Inbox gives the frames of one channel in order. Release lets go of those up to a position.

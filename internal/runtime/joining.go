@@ -97,15 +97,16 @@ func (g *lateGate) Rows(b *batch.Batch) error {
 	return g.Operator.Rows(open)
 }
 
-// paneFilter selects partials by their pane.
+// paneFilter selects rows by a column of times. For partials that is the first, the end of their pane.
 type paneFilter struct {
-	rows []uint32
-	kept *batch.Batch
+	column int
+	rows   []uint32
+	kept   *batch.Batch
 }
 
-// after returns the partials whose panes end after mark: b itself, if that is all of them.
+// after returns the rows whose times are after mark: b itself, if that is all of them.
 func (f *paneFilter) after(b *batch.Batch, mark progress.Time) *batch.Batch {
-	ends := b.Columns[0].Ints
+	ends := b.Columns[f.column].Ints
 	if slices.Min(ends) > mark {
 		return b
 	}

@@ -4,7 +4,10 @@ import (
 	"slices"
 
 	"github.com/headwater/headwater/internal/codec"
+	"github.com/headwater/headwater/internal/expr"
 	"github.com/headwater/headwater/internal/frame"
+	"github.com/headwater/headwater/internal/graph"
+	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/progress"
 )
 
@@ -55,17 +58,36 @@ func (c *chain) read(r *codec.Reader) {
 	}
 }
 
-// breach is a frame that does not follow the last, and how far the sender had got before it.
-type breach struct {
-	expected, came uint64        // Sequence numbers.
-	reached        progress.Time // The least watermark of the streams of partials.
-	skipped        progress.Time // The end of the last pane that is not taken again.
-	torn           bool          // Whether only part of that pane may have come.
-	partials, rows bool          // Whether it has unfinished streams of each kind.
+// namesWindow reports whether a column of a step's output is a bound of the windows of one aggregate.
+func namesWindow(step *plan.Step, column int) bool {
+	if step.Kind != plan.Whole {
+		return false
+	}
+	switch op := step.Node.Op.(type) {
+	case *graph.Aggregate:
+		return column < len(graph.WindowColumns)
+	case *graph.Project:
+		if op.Exprs[column].Op != expr.OpColumn {
+			return false
+		}
+		column = op.Exprs[column].Column
+	case *graph.Filter:
+	default:
+		return false
+	}
+	return len(step.Inputs) == 1 && namesWindow(step.Inputs[0], column)
 }
 
-// mend prepares for a sender that may send again, in other frames, what has been taken. A pane is
-// sent once, and after those before it, so its end tells whether it has been.
+// breach is a frame that does not follow the last, and how far the sender had got before it.
+type breach struct {
+	expected, came  uint64        // Sequence numbers.
+	reached         progress.Time // How far the slowest of the ordered streams is known to be whole.
+	skipped         progress.Time // The end of the last pane that is not taken again.
+	torn            bool          // Whether only part of that pane may have come.
+	ordered, others bool          // Whether it has unfinished streams of each kind.
+}
+
+// mend prepares for a sender that may send again, in other frames, what has been taken.
 func (r *receiver) mend(h frame.Header) *breach {
 	b := &breach{expected: r.sequence + 1, came: h.Sequence, reached: progress.End, skipped: progress.Start}
 	for i, e := range r.streams {
@@ -74,10 +96,12 @@ func (r *receiver) mend(h frame.Header) *breach {
 		switch {
 		case e.watermark == progress.End:
 		case in.partials:
-			b.partials, b.reached, b.skipped = true, min(b.reached, e.watermark), max(b.skipped, in.skip)
+			b.ordered, b.reached, b.skipped = true, min(b.reached, e.watermark), max(b.skipped, in.skip)
 			b.torn = b.torn || in.taken > e.watermark
+		case in.ordered:
+			b.ordered, b.reached, b.skipped = true, min(b.reached, in.taken), max(b.skipped, in.skip)
 		default:
-			b.rows = true
+			b.others = true
 		}
 	}
 	return b
@@ -88,33 +112,33 @@ func (r *receiver) tell(b *breach) {
 	t, site := r.task, r.channel.From.Site.Name
 	if b.came > b.expected {
 		what := "rows"
-		if b.partials {
+		if b.ordered {
 			what += " from event time " + t.timeText(b.reached) + r.resumedAt(b.reached)
 		}
 		t.notice("frames %d to %d from site %s are lost, so results may lack its %s", b.expected, b.came-1, site, what)
 		return
 	}
 	text := "site " + site + " has lost its checkpoint or gone back to an older one"
-	if !b.partials && !b.rows {
+	if !b.ordered && !b.others {
 		text += "; its input had ended, so what it sends is skipped"
 	}
-	if b.partials {
-		text += "; what it sends for event times before " + t.timeText(b.skipped) + " is skipped, as those were counted"
+	if b.ordered && b.skipped != progress.Start {
+		text += "; what it sends for event times up to " + t.timeText(b.skipped) + " is skipped, as those were counted"
 	}
 	if b.torn {
 		text += ", but from " + t.timeText(b.reached) + " perhaps only in part"
 	}
-	if b.rows {
+	if b.others {
 		text += "; rows that it sends straight to a sink may be repeated"
 	}
 	t.notice("%s; open windows lack any rows that it cannot read again", text)
 }
 
-// resumedAt says where the streams of partials stand after a gap, if the frame in hand has shown it.
+// resumedAt says where the ordered streams stand after a gap, if the frame in hand has shown it.
 func (r *receiver) resumedAt(before progress.Time) string {
 	at := before
 	for i, e := range r.streams {
-		if in := r.inflows[i]; in.partials {
+		if in := r.inflows[i]; in.ordered {
 			at = max(at, e.watermark, in.taken)
 		}
 	}

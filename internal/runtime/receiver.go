@@ -40,15 +40,21 @@ type inflow struct {
 	tables   []string  // Those that its rows come from.
 	moved    time.Time // When its watermark last did, or the task started.
 	partials bool
-	taken    progress.Time // The end of the last pane that has come.
-	skip     progress.Time // Panes through this one came in an earlier life of the sender.
-	fresh    paneFilter
+	// A stream is ordered if it brings each pane or window once, after those before it, and a column
+	// says which it is.
+	ordered bool
+	taken   progress.Time // That column's value in the last row that has come.
+	skip    progress.Time // Rows through this value came in an earlier life of the sender.
+	fresh   paneFilter
 }
 
 func newInflow(send *plan.Step) inflow {
 	in := inflow{moved: time.Now(), partials: send.Inputs[0].Kind == plan.Partial, taken: progress.Start, skip: progress.Start}
-	if in.partials {
-		in.fresh.kept = batch.New(send.Schema)
+	for column := range send.Schema {
+		if in.ordered = in.partials || namesWindow(send.Inputs[0], column); in.ordered {
+			in.fresh = paneFilter{column: column, kept: batch.New(send.Schema)}
+			break
+		}
 	}
 	for _, step := range upstream(send, func(step *plan.Step) []*plan.Step { return step.Inputs }) {
 		if scan, ok := step.Node.Op.(*graph.Scan); ok && step.Kind == plan.Whole {
@@ -174,9 +180,9 @@ func (r *receiver) load(saved [][]byte) error {
 
 func (r *receiver) rows(stream int, b *batch.Batch) error {
 	receive, in := r.channel.Streams[stream], &r.inflows[stream]
-	if in.partials {
+	if in.ordered {
 		if b = in.fresh.after(b, in.skip); b.Len > 0 {
-			in.taken = max(in.taken, slices.Max(b.Columns[0].Ints))
+			in.taken = max(in.taken, slices.Max(b.Columns[in.fresh.column].Ints))
 		}
 	}
 	if b.Len == 0 || in.skip == progress.End {

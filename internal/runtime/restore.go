@@ -32,14 +32,18 @@ func (t *Task) Restore(stores Stores) (err error) {
 		}
 	}
 	t.discards.task = t
-	if stores.Salvaged { // The lost checkpoints' rows may not be there to read again.
-		t.commits.rejectsLength = math.MaxInt64
+	wentBack := t.fleet && (!t.commits.resumed || stores.Salvaged) // Its other stores may be ahead of its log.
+	if c := &t.commits; wentBack || c.rejectsNode != t.terms.Node {
+		c.rejectsLength = math.MaxInt64 // No checkpoint says which of the file's rows will come again, so all stay.
 	}
 	if t.discards.file, err = rejects.Open(stores.Rejects, t.commits.rejectsLength); err != nil {
 		return err
 	}
 	for _, s := range t.senders {
-		if s.outbox, err = stores.Outbox(s.channel); err != nil {
+		if s.outbox, err = stores.Outbox(s.channel); err == nil && wentBack {
+			s.position, err = s.outbox.Rebase()
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/headwater/headwater/internal/frame"
 	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/progress"
+	"github.com/headwater/headwater/internal/transport"
 )
 
 const (
@@ -94,13 +96,25 @@ func (s *sender) send(frames [][]byte) error {
 	defer s.busy.stop()
 	for _, data := range frames {
 		s.busy.start()
-		position, err := s.outbox.Append(s.task.ctx, s.position, data)
-		if err != nil {
+		if err := s.append(data); err != nil {
 			return fmt.Errorf("sending to %s: %w", s.channel.To.Site.Name, err)
 		}
-		s.position = position
 	}
 	return nil
+}
+
+// append leaves it to the receiver of a fleet to drop what a diverged outbox repeats.
+func (s *sender) append(data []byte) error {
+	position, err := s.outbox.Append(s.task.ctx, s.position, data)
+	if s.task.fleet && errors.Is(err, transport.ErrDiverged) {
+		if position, err = s.outbox.Rebase(); err == nil {
+			position, err = s.outbox.Append(s.task.ctx, position, data)
+		}
+	}
+	if err == nil {
+		s.position = position
+	}
+	return err
 }
 
 func (s *sender) save(w *codec.Writer, _ bool) {
