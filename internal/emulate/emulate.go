@@ -123,7 +123,7 @@ func (r *Run) Execute(ctx context.Context) error {
 	running, abort := context.WithCancelCause(context.WithoutCancel(ctx))
 	var background sync.WaitGroup
 	defer background.Wait()
-	defer r.sites.network.Play(running, r.options.OnLink)()
+	defer r.sites.network.Play(running, r.onLink)()
 	defer abort(nil)
 	r.sites.connect()
 	for _, outbox := range r.sites.outboxes {
@@ -154,6 +154,15 @@ func (r *Run) Execute(ctx context.Context) error {
 		return err
 	}
 	return nil
+}
+
+func (r *Run) onLink(e topology.Event, cut bool) {
+	if !cut {
+		r.sites.redial(e.Cut)
+	}
+	if r.options.OnLink != nil {
+		r.options.OnLink(e, cut)
+	}
 }
 
 var errOutOfPatience = errors.New("the stop has waited long enough")

@@ -15,6 +15,7 @@ import (
 	"github.com/headwater/headwater/internal/broker"
 	"github.com/headwater/headwater/internal/checkpoint"
 	"github.com/headwater/headwater/internal/datadir"
+	"github.com/headwater/headwater/internal/link"
 	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/runtime"
 	"github.com/headwater/headwater/internal/transport"
@@ -37,7 +38,8 @@ type sites struct {
 	network    *wan.Network
 
 	brokers  map[string]*broker.Broker
-	peers    map[[2]string]*transport.Peer
+	doors    map[string]*door
+	peers    map[[2]string]*link.Peer
 	outboxes []*transport.Outbox
 	inboxes  []*transport.Inbox
 	linking  []<-chan struct{} // Of the outboxes that are not cut off.
@@ -47,7 +49,7 @@ type sites struct {
 func newSites(p *plan.Plan, dir *datadir.Dir, queueBytes int64) *sites {
 	s := &sites{
 		plan: p, dir: dir, queueBytes: queueBytes, network: wan.New(p.Topology),
-		brokers: map[string]*broker.Broker{}, peers: map[[2]string]*transport.Peer{},
+		brokers: map[string]*broker.Broker{}, doors: map[string]*door{}, peers: map[[2]string]*link.Peer{},
 	}
 	if queueBytes == 0 {
 		s.queueBytes = memoryQueueBytes
@@ -64,7 +66,7 @@ func newSites(p *plan.Plan, dir *datadir.Dir, queueBytes int64) *sites {
 	return s
 }
 
-// awaitLinks gives the links a moment to come up. A handshake takes five times a link's delay, which
+// awaitLinks gives the links a moment to come up. A handshake takes four times a link's delay, which
 // the first results of a live source would otherwise wait on top of their own.
 func (s *sites) awaitLinks(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, maxLinkWait)
@@ -84,6 +86,15 @@ func (s *sites) connect() {
 	}
 }
 
+// redial spares the links of a site that has come back their wait for the next attempt.
+func (s *sites) redial(site string) {
+	for ends, peer := range s.peers {
+		if slices.Contains(ends[:], site) {
+			peer.Retry()
+		}
+	}
+}
+
 // start starts a broker at each site that has something to store or to send.
 func (s *sites) start() error {
 	configs := map[string]broker.Config{}
@@ -91,8 +102,7 @@ func (s *sites) start() error {
 		if s.dir == nil && len(task.In)+len(task.Out) == 0 {
 			continue
 		}
-		c := configs[task.Site.Name]
-		c.Site, c.Listen = task.Site.Name, c.Listen || len(task.In) > 0
+		c := broker.Config{Site: task.Site.Name}
 		if s.dir != nil {
 			c.Dir = s.dir.Site(c.Site)
 		}
@@ -156,23 +166,34 @@ func (s *sites) openOutbox(planned *plan.Channel) (runtime.Outbox, error) {
 	return outbox, nil
 }
 
-func (s *sites) peer(from, to string) (*transport.Peer, error) {
+func (s *sites) peer(from, to string) (*link.Peer, error) {
 	if peer := s.peers[[2]string{from, to}]; peer != nil {
 		return peer, nil
 	}
-	credential, err := s.brokers[to].Admit(from)
+	door, err := s.door(to)
 	if err != nil {
 		return nil, err
 	}
-	addr := s.brokers[to].Addr()
+	addr := door.listener.Addr().String()
 	if from != to {
 		if addr, err = s.network.Route(from, to, addr); err != nil {
 			return nil, err
 		}
 	}
-	peer := transport.Dial(s.brokers[from], addr, credential, s.plan.Topology.Link(from, to))
+	peer := link.Dial(link.PeerConfig{Dial: door.dialer(from, addr), Link: s.plan.Topology.Link(from, to)})
 	s.peers[[2]string{from, to}] = peer
 	return peer, nil
+}
+
+func (s *sites) door(site string) (*door, error) {
+	if s.doors[site] == nil {
+		d, err := openDoor(s.brokers[site])
+		if err != nil {
+			return nil, fmt.Errorf("site %s: %w", site, err)
+		}
+		s.doors[site] = d
+	}
+	return s.doors[site], nil
 }
 
 func (s *sites) openInbox(planned *plan.Channel, after uint64) (runtime.Inbox, error) {
@@ -195,6 +216,9 @@ func (s *sites) close() {
 	s.network.Close()
 	for _, peer := range s.peers {
 		peer.Close()
+	}
+	for _, d := range s.doors {
+		d.close()
 	}
 	var stopping sync.WaitGroup
 	for _, b := range s.brokers {

@@ -90,7 +90,7 @@ func (a asker) forget(transfer uint64) {
 func inParts(ctx context.Context, size int, call func(from, to int) *Call, take func([]byte)) error {
 	var flight []*Call
 	for from := 0; from < size || len(flight) > 0; {
-		if from < size && (len(flight) == 0 || !isClosed(flight[0].Done)) {
+		if from < size && (len(flight) == 0 || !flight[0].Ended()) {
 			flight = append(flight, call(from, min(from+partBytes, size)))
 			from += partBytes
 			if ctx.Err() == nil {
@@ -105,13 +105,4 @@ func inParts(ctx context.Context, size int, call func(from, to int) *Call, take 
 		flight[0], flight = nil, flight[1:]
 	}
 	return nil
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
 }

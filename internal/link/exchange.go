@@ -22,6 +22,16 @@ type Call struct {
 	Err   error
 }
 
+// Ended reports whether Done is closed.
+func (c *Call) Ended() bool {
+	select {
+	case <-c.Done:
+		return true
+	default:
+		return false
+	}
+}
+
 func (c *Call) finish(reply []byte, err error) {
 	c.Reply, c.Err = reply, err
 	close(c.Done)

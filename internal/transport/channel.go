@@ -1,52 +1,93 @@
-// Package transport carries opaque frames between sites, in order and exactly once.
+// Package transport carries opaque frames between sites, in order.
 //
 // A channel is an outbox stream at the sender and an inbox stream at the receiver. A frame is split
-// into messages, and a message has the same number in both streams; a frame's position is the
-// number of its last message. The sender pushes message n with the condition that the inbox ends at
-// n-1, so a repeat or a gap is refused. After any doubt it asks where the inbox ends, and goes on
-// from there. Both streams keep a frame until the receiver releases it.
+// into messages, which checksums chain together. The sender pushes them over a link to the open
+// Inbox, which stores only one that continues its chain, so a repeat or a gap is refused. After any
+// doubt the sender asks where the inbox ends, and goes on from there. Both streams keep a frame until
+// the receiver releases it.
+//
+// So each frame arrives exactly once, unless a store was wiped, restored or salvaged. The sender
+// then starts over from the oldest frame that it holds, and the receiver must expect repeats and gaps.
 package transport
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/headwater/headwater/internal/broker"
+	"github.com/headwater/headwater/internal/link"
 )
 
 // MaxFrameBytes is the size of the largest frame.
 const MaxFrameBytes = 64 << 20
 
-// ErrClosed is the cause of a failure on an Inbox, Outbox or Peer that has been closed.
-var ErrClosed = errors.New("it has been closed")
+var (
+	// ErrClosed is the cause of a failure on an Inbox, Outbox or link.Peer that has been closed.
+	ErrClosed = link.ErrClosed
+	// ErrDiverged is the cause when an Append does not fit what the outbox holds. See Rebase.
+	ErrDiverged = errors.New("the outbox does not continue the sender's checkpoint")
+)
 
 // Channel names one ordered flow of frames.
 type Channel struct {
-	ID       string // Of a-z, 0-9 and '-', and unique in the run. Each message carries it three times.
+	ID       string // Of a-z, 0-9 and '-', and unique among those of From. Each message carries it.
 	From, To string // Sites.
 }
 
-func (c Channel) outbox() string { return "o-" + c.ID }
-func (c Channel) inbox() string  { return "i-" + c.ID }
+// OutboxStream returns the name of the channel's stream at the sender.
+func OutboxStream(c Channel) string { return "o-" + c.ID }
 
-// hellos is the subject on which the receiver hears from the sender.
-func (c Channel) hellos() string { return "h-" + c.ID }
-
-// replies is the subject of both acknowledgements and statuses, which keeps them in order.
-func (c Channel) replies() string { return "r-" + c.ID }
+// InboxStream returns the name of the channel's stream at the receiver.
+func InboxStream(c Channel) string {
+	site := sha256.Sum256([]byte(c.From))
+	return fmt.Sprintf("i-%s-%x", c.ID, site[:12])
+}
 
 func (c Channel) explain(err error) error {
 	return fmt.Errorf("channel %s from %s to %s: %w", c.ID, c.From, c.To, err)
 }
 
-func checkLimit(limitBytes int64) error {
+func (c Channel) check(limitBytes int64) error {
 	if limitBytes <= 0 {
 		return fmt.Errorf("its limit must be positive, not %d bytes", limitBytes)
 	}
-	return nil
+	return link.CheckChannel(c.ID)
 }
+
+// box is the stream of an inbox or outbox.
+type box struct {
+	*broker.Stream
+	account *broker.Account
+	name    string
+}
+
+func openBox(local *broker.Broker, name string) (b box, err error) {
+	if b.account, err = local.Local(); err == nil {
+		b.name = name
+		b.Stream, err = b.account.OpenStream(name)
+	}
+	return b, err
+}
+
+// read returns what parse makes of message seq. If that is missing or corrupt, the error is
+// broker.ErrDamaged.
+func read[T any](b box, seq uint64, parse func([]byte) (T, error)) (value T, err error) {
+	encoded, err := b.Read(seq)
+	if err == nil {
+		value, err = parse(encoded)
+	}
+	if errors.Is(err, broker.ErrMissing) || errors.Is(err, errMalformed) {
+		err = fmt.Errorf("cannot read message %d: %w, so %w", seq, err, broker.ErrDamaged)
+	}
+	return value, err
+}
+
+// skips reports whether err is damage that the store's owner wants skipped.
+func (b box) skips(err error) bool { return errors.Is(err, broker.ErrDamaged) && b.account.Salvaging() }
+
+func (b box) lost(format string, args ...any) { b.account.Lost(b.name, fmt.Sprintf(format, args...)) }
 
 // lifetime is the background work of an Inbox or Outbox. The cause of ctx says why it ended.
 type lifetime struct {
@@ -91,11 +132,4 @@ func (w wakeup) signal() {
 	case w <- struct{}{}:
 	default:
 	}
-}
-
-// stoppedTimer returns a timer that waits for Reset.
-func stoppedTimer() *time.Timer {
-	timer := time.NewTimer(time.Hour)
-	timer.Stop()
-	return timer
 }

@@ -8,47 +8,48 @@ import (
 	"sync"
 
 	"github.com/headwater/headwater/internal/broker"
+	"github.com/headwater/headwater/internal/link"
 )
 
 // maxFreshMessages is how many new messages wait in memory, which spares a shipper that is
 // caught up from reading them back.
 const maxFreshMessages = 4
 
-// Outbox is the sending end of a channel. One goroutine at a time may call Append.
+// Outbox is the sending end of a channel. One goroutine at a time may call Append and Rebase.
 type Outbox struct {
 	channel        Channel
-	stream         *broker.Stream
+	stream         box
 	limit          uint64
 	life           lifetime
 	failure        chan error
 	added, trimmed wakeup
 	linked         chan struct{}
 	link           func() // Closes linked, once.
+	rebased        uint64 // What Rebase has last returned.
 
 	mu       sync.Mutex
 	last     point
-	released point // The stream keeps this message, so it always knows where it stands.
+	released point  // The stream keeps this message, so it always knows where it stands.
+	arrived  uint64 // The last message that need not be sent, as far as is known.
+	skipped  uint64 // The last that could not be sent, so that no release will name it.
 	fresh    []message
 }
 
 // OpenOutbox opens the channel's outbox, and ships what it holds to peer until Close. It is full
 // while the frames that the receiver has not released come to limitBytes.
-func OpenOutbox(local *broker.Broker, peer *Peer, c Channel, limitBytes int64) (*Outbox, error) {
+func OpenOutbox(local *broker.Broker, peer *link.Peer, c Channel, limitBytes int64) (*Outbox, error) {
 	o := &Outbox{channel: c, limit: uint64(limitBytes), failure: make(chan error, 1), added: newWakeup(), trimmed: newWakeup()}
 	o.linked = make(chan struct{})
 	o.link = sync.OnceFunc(func() { close(o.linked) })
-	account, err := local.Local()
+	err := c.check(limitBytes)
 	if err == nil {
-		err = checkLimit(limitBytes)
-	}
-	if err == nil {
-		err = o.open(account)
+		err = o.open(local)
 	}
 	if err != nil {
 		return nil, c.explain(err)
 	}
 	o.life = newLifetime()
-	o.life.start(account, func() error { return ship(o, peer) }, func(cause error) {
+	o.life.start(o.stream.account, func() error { return ship(o, peer) }, func(cause error) {
 		if !errors.Is(cause, ErrClosed) {
 			o.failure <- c.explain(cause)
 		}
@@ -56,32 +57,46 @@ func OpenOutbox(local *broker.Broker, peer *Peer, c Channel, limitBytes int64) (
 	return o, nil
 }
 
-func (o *Outbox) open(account *broker.Account) (err error) {
-	if o.stream, err = account.OpenStream(o.channel.outbox()); err != nil {
+func (o *Outbox) open(local *broker.Broker) (err error) {
+	if o.stream, err = openBox(local, OutboxStream(o.channel)); err != nil {
 		return err
 	}
 	first, last, err := o.stream.Bounds()
 	if err != nil {
 		return err
 	}
-	if first > 1 {
-		m, err := load(o.stream, first)
-		if err != nil {
+	for seq := last; seq >= max(first, 1) && o.last.seq == 0; seq-- {
+		m, err := o.load(seq)
+		if err != nil && !o.stream.skips(err) {
+			return err
+		}
+		o.last = m.point
+	}
+	for seq := first; first > 1 && seq <= o.last.seq && o.released.seq == 0; seq++ {
+		m, err := o.load(seq)
+		if err != nil && !o.stream.skips(err) {
 			return err
 		}
 		o.released = m.point
 	}
-	m, err := load(o.stream, last)
-	o.last = m.point
-	return err
+	o.last.seq, o.arrived = last, o.released.seq
+	return nil
+}
+
+// load returns message seq. For 0 it returns the start.
+func (o *Outbox) load(seq uint64) (message, error) {
+	if seq == 0 {
+		return message{}, nil
+	}
+	return read(o.stream, seq, parseMessage)
 }
 
 // Append stores frame as the one that follows position after, which is 0 at first, and returns its
 // position. It does not keep frame.
 //
 // It is idempotent: after a crash or an error, repeat the last calls with the same arguments, and
-// what is stored or released already is not stored again. A repeat that differs from what the
-// outbox still holds is an error.
+// what is stored or released already is not stored again. A call that does not fit what the outbox
+// still holds fails with ErrDiverged.
 //
 // While the outbox is full it waits, until ctx ends. Otherwise it takes a frame of any size up to
 // MaxFrameBytes, so the outbox can exceed its limit by one frame.
@@ -91,6 +106,18 @@ func (o *Outbox) Append(ctx context.Context, after uint64, frame []byte) (uint64
 		return 0, o.channel.explain(err)
 	}
 	return position, nil
+}
+
+// Rebase returns the position after which Append stores any frame. Call it on ErrDiverged, and before
+// the first Append of a sender that may have lost checkpoints: Append cannot compare a frame with
+// one that is released, and takes it for a repeat.
+func (o *Outbox) Rebase() (position uint64, err error) {
+	if o.life.ctx.Err() != nil {
+		return 0, o.channel.explain(context.Cause(o.life.ctx))
+	}
+	last, _ := o.span()
+	o.rebased = last.seq
+	return last.seq, nil
 }
 
 func (o *Outbox) append(ctx context.Context, after uint64, frame []byte) (uint64, error) {
@@ -103,9 +130,9 @@ func (o *Outbox) append(ctx context.Context, after uint64, frame []byte) (uint64
 	last, _ := o.span()
 	switch {
 	case after > last.seq:
-		return 0, fmt.Errorf("the outbox ends at %d but the sender had reached %d, so %w", last.seq, after, broker.ErrDamaged)
-	case after == last.seq && last.more:
-		return 0, fmt.Errorf("position %d is inside a frame", after)
+		return 0, fmt.Errorf("%w: it ends at %d, but the sender had reached %d", ErrDiverged, last.seq, after)
+	case after == last.seq && last.more && after != o.rebased:
+		return 0, fmt.Errorf("%w: position %d is inside a frame", ErrDiverged, after)
 	case after == last.seq:
 		if err := o.awaitRoom(ctx); err != nil {
 			return 0, err
@@ -114,13 +141,13 @@ func (o *Outbox) append(ctx context.Context, after uint64, frame []byte) (uint64
 	for seq := after + 1; ; seq++ {
 		data := frame[:min(len(frame), partBytes)]
 		frame = frame[len(data):]
-		more := len(frame) > 0
+		first, more := seq == after+1, len(frame) > 0
 		if seq <= last.seq {
-			if err := o.compare(seq, data, more); err != nil {
+			if err := o.compare(seq, data, first, more); err != nil {
 				return 0, err
 			}
 		} else {
-			m := last.next(data, more)
+			m := last.next(data, first, more)
 			if err := o.store(m); err != nil {
 				return 0, err
 			}
@@ -138,11 +165,15 @@ func (o *Outbox) span() (last, released point) {
 	return o.last, o.released
 }
 
+// full reports whether a new frame must wait. None waits behind a broken one, which is never released.
+func (o *Outbox) full() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.last.offset-o.released.offset >= o.limit && !o.last.more && o.last.seq != o.skipped
+}
+
 func (o *Outbox) awaitRoom(ctx context.Context) error {
-	for {
-		if last, released := o.span(); last.offset-released.offset < o.limit {
-			return nil
-		}
+	for o.full() {
 		select {
 		case <-o.trimmed:
 		case <-o.life.ctx.Done():
@@ -151,16 +182,17 @@ func (o *Outbox) awaitRoom(ctx context.Context) error {
 			return ctx.Err()
 		}
 	}
+	return nil
 }
 
-// compare checks a repeated part against the stored one, unless that is gone.
-func (o *Outbox) compare(seq uint64, data []byte, more bool) error {
-	m, err := load(o.stream, seq)
+// compare checks a repeated part against the stored one, unless that is released and gone.
+func (o *Outbox) compare(seq uint64, data []byte, first, more bool) error {
+	m, err := o.load(seq)
 	if _, released := o.span(); errors.Is(err, broker.ErrMissing) && seq < released.seq {
 		return nil
 	}
-	if err == nil && (m.more != more || !bytes.Equal(m.data, data)) {
-		return fmt.Errorf("the frame repeated at position %d differs from the one that was sent", seq)
+	if o.stream.skips(err) || err == nil && (m.first != first || m.more != more || !bytes.Equal(m.data, data)) {
+		return fmt.Errorf("%w: the frame repeated at position %d differs from the one that was sent", ErrDiverged, seq)
 	}
 	return err
 }
@@ -191,23 +223,54 @@ func (o *Outbox) take(seq uint64) (message, error) {
 	if m.seq == seq {
 		return m, nil
 	}
-	return load(o.stream, seq)
+	return o.load(seq)
+}
+
+// find returns the point that the receiver names, if the outbox holds it.
+func (o *Outbox) find(seq, sum uint64) (p point, ok bool, err error) {
+	if last, released := o.span(); seq < released.seq || seq > last.seq {
+		return point{}, false, nil
+	}
+	m, err := o.load(seq)
+	if o.stream.skips(err) {
+		return point{}, false, nil
+	}
+	return m.point, err == nil && uint64(m.sum) == sum, err
 }
 
 // release trims what the receiver's checkpoint covers.
-func (o *Outbox) release(position uint64) error {
-	if _, released := o.span(); position <= released.seq {
-		return nil
-	}
-	m, err := load(o.stream, position)
-	if err != nil {
-		return err
-	}
+func (o *Outbox) release(p point) error {
 	o.mu.Lock()
-	o.released = m.point
+	o.released = p
 	o.mu.Unlock()
 	defer o.trimmed.signal()
-	return o.stream.TrimBefore(position)
+	return o.stream.TrimBefore(p.seq)
+}
+
+func (o *Outbox) setArrived(seq uint64) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.arrived = seq
+}
+
+func (o *Outbox) setSkipped(seq uint64) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.skipped = seq
+	o.trimmed.signal()
+}
+
+// Backlog returns the size in bytes of what the receiver has not released. Any goroutine may call it.
+func (o *Outbox) Backlog() int64 {
+	last, released := o.span()
+	return int64(last.offset - released.offset)
+}
+
+// Unsent reports whether a frame is not known to have reached the inbox. Any goroutine may call it.
+func (o *Outbox) Unsent() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.arrived < o.last.seq
 }
 
 // Linked is closed once the outbox has first reached its inbox, so that a frame can leave at once.

@@ -2,224 +2,259 @@ package transport
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"math/rand/v2"
-	"strconv"
+	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/headwater/headwater/internal/broker"
+	"github.com/headwater/headwater/internal/link"
 )
 
+// A notice can be lost within a hub, so a shipper that waits for one sends a hello now and then.
 const (
-	// maxRefusals is how often in a row the inbox may refuse a message before the outbox fails.
-	maxRefusals = 10
-	// refusalWait is the pause after the second refusal. It grows by as much with each one.
-	refusalWait = 200 * time.Millisecond
+	// After a failure the wait grows from firstRetry to blockedRecheck.
+	firstRetry     = 100 * time.Millisecond
+	blockedRecheck = 10 * time.Second
+	// idleRecheck applies while all has arrived, and only a release is due.
+	idleRecheck = 5 * time.Minute
 )
-
-var errSessionLost = errors.New("the connection is lost")
 
 // ship sends an outbox's messages over each of the peer's sessions in turn.
-func ship(o *Outbox, peer *Peer) (err error) {
-	var current *session
-	for {
-		if current, err = peer.await(o.life.ctx, current); err != nil {
-			return err
-		}
-		s := shipper{outbox: o, peer: peer, session: current, timer: stoppedTimer()}
-		if err := s.run(); !errors.Is(err, errSessionLost) {
-			return err
-		}
-	}
-}
-
-// shipper serves one outbox over one session.
-//
-// It starts out of step, and falls out of step on any refusal or long silence. It then sends
-// nothing but a hello. The status that answers it comes after the replies to all earlier messages,
-// and puts it in step again at the inbox's end.
-type shipper struct {
-	outbox  *Outbox
-	peer    *Peer
-	session *session
-	timer   *time.Timer // Runs while a reply is due, or a hello is put off.
-
-	inStep     bool
-	nonce      uint64
-	refusals   int
-	inboxLimit uint64
-	acked      point
-	flight     []point // Sent after acked.
-}
-
-func (s *shipper) run() error {
-	ctx, cancel := context.WithCancel(s.outbox.life.ctx)
-	defer cancel()
-	defer s.timer.Stop()
-	replies := make(chan []byte)
-	sub, err := s.session.conn.Subscribe(s.outbox.channel.replies(), func(m *nats.Msg) {
-		select {
-		case replies <- m.Data:
-		case <-ctx.Done():
-		}
-	})
-	if err != nil {
-		return s.lose()
-	}
-	defer func() { _ = sub.Unsubscribe() }() // It fails only on a lost session.
-	s.fallOutOfStep()
-	for err = s.hello(); err == nil; {
-		select {
-		case reply := <-replies:
-			err = s.handle(reply)
-		case <-s.outbox.added:
-		case <-s.timer.C:
-			if s.inStep {
-				s.fallOutOfStep()
-			}
-			err = s.hello()
-		case <-s.session.lost:
-			return errSessionLost
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-		if err == nil && s.inStep {
-			err = s.send()
+func ship(o *Outbox, peer *link.Peer) (err error) {
+	var current *link.Session
+	for err == nil {
+		if current, err = peer.Await(o.life.ctx, current); err == nil {
+			err = (&shipper{outbox: o, session: current, noticed: newWakeup()}).run()
 		}
 	}
 	return err
 }
 
-// lose ends a session that has failed to take a message, so that the peer opens another.
-func (s *shipper) lose() error {
-	s.session.conn.Close()
-	return errSessionLost
+// shipper serves one outbox over one session.
+//
+// It starts out of step, and falls out of step on any failure. It then sends nothing but a hello.
+// The status that answers it takes all earlier messages into account, and puts it in step again.
+type shipper struct {
+	outbox  *Outbox
+	session *link.Session
+
+	noticed wakeup
+	opened  atomic.Bool            // The inbox may have changed.
+	notice  atomic.Pointer[[]byte] // The latest of a release.
+	release control                // One that waits for its acknowledgement, which it may overtake.
+
+	hello  *link.Call // If one is on its way.
+	inStep bool
+	retry  time.Duration
+	heard  time.Time
+
+	inboxLimit uint64
+	acked      uint64
+	sent       point
+	flight     []flying // Sent after acked.
+	restart    bool     // The next message does not continue the inbox.
+	restartAt  uint64   // The offset before the last that did not.
 }
 
-func (s *shipper) fallOutOfStep() {
-	s.inStep, s.flight, s.nonce = false, nil, uint64(rand.Uint32())
+type flying struct {
+	seq  uint64
+	call *link.Call
 }
 
-func (s *shipper) hello() error {
-	s.timer.Reset(s.peer.patience)
-	hello := control{kind: kindHello, nonce: s.nonce, limit: s.outbox.limit}
-	if s.session.conn.Publish(s.outbox.channel.hellos(), hello.encode()) != nil {
-		return s.lose()
+// run returns nil when the session ends.
+func (s *shipper) run() (err error) {
+	ctx := s.outbox.life.ctx
+	defer s.session.Listen(s.outbox.channel.ID, s.listen)()
+	timer := time.NewTimer(idleRecheck)
+	defer timer.Stop()
+	for s.greet(); err == nil; {
+		var answered <-chan struct{}
+		var recheck <-chan time.Time
+		if call := s.awaited(); call != nil {
+			answered = call.Done
+		} else if s.outbox.Backlog() > 0 || s.outbox.Unsent() {
+			timer.Reset(time.Until(s.heard.Add(s.patience())))
+			recheck = timer.C
+		}
+		select {
+		case <-answered:
+		case <-s.noticed:
+		case <-s.outbox.added:
+			if s.inStep && answered == nil {
+				s.heard = time.Now()
+			}
+		case <-recheck:
+			s.greet()
+		case <-s.session.Done():
+			return nil
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+		err = s.work()
 	}
-	return nil
+	return err
 }
 
-// send fills the window, as far as the inbox has room. Like the outbox, the inbox takes the whole
-// of any frame that starts below its limit.
-func (s *shipper) send() error {
-	last, released := s.outbox.span()
-	for len(s.flight) < maxWindowMessages {
-		sent := s.acked
-		if len(s.flight) > 0 {
-			sent = s.flight[len(s.flight)-1]
+// work takes in all that has come, and sends as long as there is something to send.
+func (s *shipper) work() (err error) {
+	for more := true; more && err == nil && s.outbox.life.ctx.Err() == nil; {
+		if err = s.takeAnswers(); err == nil {
+			err = s.takeNotices()
 		}
-		if sent.seq == last.seq || sent.offset-s.acked.offset >= s.peer.windowBytes ||
-			!sent.more && sent.offset-released.offset >= s.inboxLimit {
-			break
-		}
-		m, err := s.outbox.take(sent.seq + 1)
-		if err != nil {
-			return err
-		}
-		if s.session.conn.PublishMsg(&nats.Msg{
-			Subject: s.outbox.channel.inbox(),
-			Reply:   s.outbox.channel.replies(),
-			Header:  nats.Header{jetstream.ExpectedLastSeqHeader: {strconv.FormatUint(sent.seq, 10)}},
-			Data:    m.encoded,
-		}) != nil {
-			return s.lose()
-		}
-		if s.flight = append(s.flight, m.point); len(s.flight) == 1 {
-			s.timer.Reset(s.peer.patience)
+		if more = s.inStep && err == nil; more {
+			more, err = s.send()
 		}
 	}
-	return nil
+	return err
 }
 
-func (s *shipper) handle(reply []byte) error {
-	if len(reply) == 0 || reply[0] == '{' { // From the remote broker, not from the receiver.
-		return s.handleAck(reply)
+func (s *shipper) listen(notice []byte) {
+	if len(notice) == 0 {
+		s.opened.Store(true)
+	} else {
+		s.notice.Store(&notice)
 	}
-	c, err := parseControl(reply)
+	s.noticed.signal()
+}
+
+func (s *shipper) awaited() *link.Call {
+	if len(s.flight) > 0 {
+		return s.flight[0].call
+	}
+	return s.hello
+}
+
+func (s *shipper) patience() time.Duration {
 	switch {
-	case err != nil:
-		return fmt.Errorf("cannot read the receiver's status: %w", err)
-	case c.kind == kindOpened:
-		s.fallOutOfStep()
-		return s.hello()
-	case c.kind == kindStatus && !s.inStep && c.nonce == s.nonce:
-		return s.resume(c)
-	case s.inStep: // Out of step, the inbox is not known to be ours, and a status is on its way.
-		return s.outbox.release(c.released)
+	case !s.inStep:
+		return s.retry
+	case s.outbox.Unsent() || s.outbox.full():
+		return blockedRecheck
+	}
+	return idleRecheck
+}
+
+func (s *shipper) request(kind byte, data []byte) *link.Call {
+	return s.session.Send(s.outbox.life.ctx, s.outbox.channel.ID, append([]byte{kind}, data...))
+}
+
+func (s *shipper) greet() {
+	s.inStep, s.flight = false, nil
+	s.hello = s.request(requestHello, control{limit: s.outbox.limit}.encode())
+}
+
+// fail puts off the next hello.
+func (s *shipper) fail() {
+	s.inStep, s.flight, s.hello = false, nil, nil
+	s.retry = min(max(2*s.retry, firstRetry), blockedRecheck)
+}
+
+func (s *shipper) takeAnswers() error {
+	for call := s.awaited(); call != nil && call.Ended(); call = s.awaited() {
+		switch s.heard = time.Now(); {
+		case call.Err != nil:
+			s.fail()
+		case call == s.hello:
+			return s.resume(call.Reply)
+		default:
+			s.acked, s.retry = s.flight[0].seq, 0
+			s.flight[0], s.flight = flying{}, s.flight[1:]
+			s.outbox.setArrived(s.acked)
+		}
 	}
 	return nil
 }
 
-func (s *shipper) handleAck(reply []byte) error {
-	if !s.inStep || len(s.flight) == 0 {
+func (s *shipper) takeNotices() (err error) {
+	notice := s.notice.Swap(nil)
+	if s.opened.Swap(false) || notice != nil && !s.inStep {
+		s.retry = 0
+		s.greet()
 		return nil
 	}
-	var ack struct {
-		Seq   uint64              `json:"seq"`
-		Error *jetstream.APIError `json:"error"`
+	if notice != nil {
+		if s.release, err = parseControl(*notice); err != nil {
+			return fmt.Errorf("cannot read the receiver's notice: %w", err)
+		}
 	}
-	switch {
-	case json.Unmarshal(reply, &ack) != nil:
-		return s.refused(errors.New("nothing stores its messages"))
-	case ack.Error != nil:
-		return s.refused(ack.Error)
-	case ack.Seq != s.flight[0].seq:
-		return s.refused(fmt.Errorf("it stored message %d as %d", s.flight[0].seq, ack.Seq))
+	if !s.inStep {
+		return nil
 	}
-	s.acked, s.flight, s.refusals = s.flight[0], s.flight[1:], 0
-	if len(s.flight) == 0 {
-		s.timer.Stop()
-	} else {
-		s.timer.Reset(s.peer.patience)
-	}
-	return nil
+	return s.trim()
 }
 
-// refused puts off a hello. One refusal is normal: a lost session's last messages can reach the
-// inbox after the next session's hello.
-func (s *shipper) refused(cause error) error {
-	if s.refusals == maxRefusals {
-		return fmt.Errorf("the inbox keeps refusing messages: %w", cause)
+// trim applies the latest release, if it is of this outbox and of what has been acknowledged.
+func (s *shipper) trim() error {
+	if s.release.released == 0 || s.release.released > s.acked {
+		return nil
 	}
-	s.fallOutOfStep()
-	s.timer.Reset(time.Duration(s.refusals) * refusalWait)
-	s.refusals++
-	return nil
+	p, ok, err := s.outbox.find(s.release.released, s.release.releasedSum)
+	if s.release = (control{}); !ok {
+		return err
+	}
+	return s.outbox.release(p)
 }
 
-// resume goes on from the inbox's end, if that is a point of this outbox.
-func (s *shipper) resume(status control) error {
-	last, released := s.outbox.span()
-	if status.last > last.seq {
-		return fmt.Errorf("the inbox ends at %d, ahead of the outbox at %d, so at the sender %w", status.last, last.seq, broker.ErrDamaged)
+// resume goes on from the inbox's end if that is a point of this outbox, and else starts over.
+func (s *shipper) resume(reply []byte) error {
+	status, err := parseControl(reply)
+	if err != nil {
+		return fmt.Errorf("cannot read the receiver's status: %w", err)
 	}
-	if status.last < released.seq {
-		return fmt.Errorf("the inbox ends at %d, behind the outbox's trim at %d, so at the receiver %w", status.last, released.seq, broker.ErrDamaged)
-	}
-	m, err := s.outbox.take(status.last)
+	end, found, err := s.outbox.find(status.last, status.lastSum)
 	if err != nil {
 		return err
 	}
-	if uint64(m.sum) != status.sum {
-		return fmt.Errorf("up to position %d the inbox holds other frames than the outbox, so at one end %w", status.last, broker.ErrDamaged)
+	if _, released := s.outbox.span(); !found {
+		// The oldest message is released, unless the store has lost those before it.
+		end = point{seq: max(released.seq, 1) - 1, offset: released.offset}
 	}
-	s.timer.Stop()
-	s.inStep, s.acked, s.inboxLimit = true, m.point, status.limit
+	s.hello, s.inStep, s.restart, s.inboxLimit, s.release = nil, true, !found, status.limit, status
+	s.sent, s.acked = end, end.seq
+	s.outbox.setArrived(end.seq)
 	s.outbox.link()
-	return s.outbox.release(status.released)
+	if status.full && s.outbox.Unsent() {
+		s.fail()
+	}
+	return s.trim()
+}
+
+// send sends or skips one message, if there is one and the inbox has room for it. Like the outbox,
+// the inbox takes the whole of any frame that starts below its limit.
+func (s *shipper) send() (more bool, err error) {
+	last, released := s.outbox.span()
+	full := s.sent.offset >= max(released.offset, s.restartAt)+s.inboxLimit
+	if s.sent.seq == last.seq || full && !s.sent.more && !s.restart {
+		return false, nil
+	}
+	m, err := s.outbox.take(s.sent.seq + 1)
+	switch {
+	case s.outbox.stream.skips(err):
+		if !s.restart {
+			s.outbox.stream.lost("frames for site %s are lost, as the outbox cannot read them back", s.outbox.channel.To)
+		}
+		s.skip()
+	case err != nil:
+		return false, err
+	case s.restart && !m.first:
+		s.skip()
+	default:
+		kind := byte(requestNext)
+		if s.restart {
+			kind, s.restart, s.restartAt = requestRestart, false, m.offset-cost(m.data)
+		}
+		s.sent, s.flight = m.point, append(s.flight, flying{m.seq, s.request(kind, m.encoded)})
+	}
+	return true, nil
+}
+
+// skip passes over a message of a frame that is not whole.
+func (s *shipper) skip() {
+	s.sent.seq, s.restart = s.sent.seq+1, true
+	s.outbox.setSkipped(s.sent.seq)
+	if len(s.flight) > 0 {
+		s.flight[len(s.flight)-1].seq = s.sent.seq
+	} else {
+		s.acked = s.sent.seq
+		s.outbox.setArrived(s.acked)
+	}
 }
