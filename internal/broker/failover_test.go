@@ -74,12 +74,11 @@ func TestLossOfTheLeaderOfEverything(t *testing.T) {
 			site := planSite(t, "a", "b", "c")
 			child := site.spawn("c")
 			site.start("a", "b")
-			require.Eventually(t, func() bool { return len(site.nodes["a"].server.ActivePeers()) == 3 }, eventually, tick)
 			var watched, written atomic.Uint64
 			reader, stop, err := local(t, site.nodes["b"]).WatchStream("s", watched.Store)
 			require.NoError(t, err)
 			defer stop()
-			require.NoError(t, site.nodes["a"].Replicate(t.Context()))
+			site.awaitThree(reader)
 			makeLeader(t, reader, "c")
 			site.makeMetaLeader("c")
 
@@ -128,6 +127,11 @@ func TestLossOfTheLeaderOfEverything(t *testing.T) {
 	}
 }
 
+// awaitThree waits for a third copy, which a stream lacks if it was made before every node had joined.
+func (s *site) awaitThree(stream *Stream) {
+	require.Eventually(s.t, func() bool { return s.nodes["a"].Replicate(s.t.Context()) == nil && len(copies(stream)) == 3 }, eventually, tick)
+}
+
 func (s *site) makeMetaLeader(node string) {
 	system, err := s.nodes["a"].account(systemUser)
 	require.NoError(s.t, err)
@@ -138,4 +142,25 @@ func (s *site) makeMetaLeader(node string) {
 		stepDown(system, server.JSApiLeaderStepDown, node)
 		return false
 	}, eventually, tick)
+}
+
+func TestKillOfAMajority(t *testing.T) {
+	t.Parallel()
+	site := planSite(t, "a", "b", "c")
+	children := []*exec.Cmd{site.spawn("b"), site.spawn("c")}
+	site.start("a")
+	s := named(t, site.nodes["a"], "s")
+	site.awaitThree(s)
+	appendNumbers(t, s, 1, 50)
+	require.NoError(t, s.TrimBefore(10))
+	appendNumbers(t, s, 51, 60)
+	for _, child := range children {
+		require.NoError(t, child.Process.Kill())
+		require.Error(t, child.Wait())
+	}
+	site.stop("a")
+	site.spawn("b")
+	site.start("c")
+	requireNumbers(t, named(t, site.nodes["c"], "s"), 10, 60)
+	require.Empty(t, site.losses.take())
 }

@@ -131,13 +131,16 @@ func numbered(n uint64) (record []byte, base bool) {
 	return append(binary.LittleEndian.AppendUint64(nil, n), filled(n, size)...), n%5 == 0
 }
 
+// complain fails the test that runs the writer, as a kill loses nothing.
+func complain(stream, what string) { fmt.Fprintln(os.Stderr, stream, what) }
+
 func writeForever(dir string) error {
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin) // Ends if the test dies first.
 		os.Exit(1)
 	}()
 	fmt.Println(0)
-	b, err := broker.Start(broker.Config{Dir: dir})
+	b, err := broker.Start(broker.Config{Dir: dir, Salvage: complain})
 	if err != nil {
 		return err
 	}

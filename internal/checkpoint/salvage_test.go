@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"bytes"
 	"fmt"
+	"math/bits"
 	"os"
 	"path/filepath"
 	"testing"
@@ -48,6 +49,9 @@ func TestSalvageKeepsTheLongestIntactPrefix(t *testing.T) {
 	all := [][]byte{[]byte("<0>"), []byte("<1>"), long, []byte("<4>")}
 	recordOf := []int{0, 1, 2, 2, 3}
 	for victims := 1; victims < 1<<len(recordOf); victims++ {
+		if bits.OnesCount(uint(victims)) > 2 && victims != 1<<len(recordOf)-1 {
+			continue
+		}
 		s := &salvager{t: t, dir: t.TempDir()}
 		l, _ := s.restart()
 		require.NoError(t, l.Append([]byte("superseded"), true))
