@@ -13,7 +13,7 @@ type Keyed interface {
 	// Items returns the columns of an item, and which of them are its key.
 	Items() (schema batch.Schema, key []int)
 	// Output returns the columns of a shard's output, and the time by which each Advance sorts it.
-	// A shard makes output only in Advance.
+	// A shard makes output, and discards rows, only in Advance.
 	Output() (schema batch.Schema, order int)
 	// NewFront returns an operator that takes the input, and gives c.Next items.
 	NewFront(c Context) Front
@@ -27,8 +27,8 @@ type Keyed interface {
 	Divide(saved []byte, shards int) ([][]byte, error)
 }
 
-// Front is the part of a keyed operator that runs where the input is. Its Advance passes nothing
-// on, and must follow a Spill.
+// Front is the part of a keyed operator that runs where the input is. Its Advance only says
+// which rows are late, and passes nothing on.
 type Front interface {
 	Operator
 	// Spill passes on all that it holds.
@@ -38,6 +38,7 @@ type Front interface {
 // Shard is the part of a keyed operator that holds some of its key groups.
 type Shard interface {
 	Stateful
+	Watermark() progress.Time
 	EarliestEnd() (progress.Time, bool)
 }
 

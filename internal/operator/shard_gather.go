@@ -10,11 +10,12 @@ import (
 // Gatherer merges what the shards of an operator make of one watermark after another, so that
 // windows come in the order of their ends, as they do from one operator.
 type Gatherer struct {
-	next     Operator
-	order    int
-	heads    []head
-	out      *batch.Batch
-	sequence []uint32
+	next      Operator
+	order     int
+	heads     []head
+	out       *batch.Batch
+	sequence  []uint32
+	announced progress.Time // The last watermark given to next.
 }
 
 // head is what one shard has given of its answer to the watermark in hand.
@@ -28,7 +29,7 @@ type head struct {
 // NewGatherer returns a gatherer that feeds next.
 func NewGatherer(k Keyed, shards int, next Operator) *Gatherer {
 	schema, order := k.Output()
-	g := &Gatherer{next: next, order: order, out: batch.New(schema)}
+	g := &Gatherer{next: next, order: order, out: batch.New(schema), announced: progress.Start}
 	for range shards {
 		g.heads = append(g.heads, head{rows: batch.New(schema)})
 	}
@@ -41,13 +42,11 @@ func (g *Gatherer) Awaited() int {
 }
 
 // Rows takes more output, which fill puts in an empty batch.
-func (g *Gatherer) Rows(fill func(*batch.Batch) error) error {
+func (g *Gatherer) Rows(fill func(*batch.Batch)) error {
 	h := &g.heads[g.Awaited()]
 	h.rows.Reset()
 	h.taken = 0
-	if err := fill(h.rows); err != nil {
-		return err
-	}
+	fill(h.rows)
 	return g.merge()
 }
 
@@ -65,6 +64,10 @@ func (g *Gatherer) Finish(mark progress.Time) (all bool, err error) {
 	if err := g.flush(); err != nil {
 		return false, err
 	}
+	if mark <= g.announced {
+		return true, nil
+	}
+	g.announced = mark
 	return true, g.next.Advance(mark)
 }
 

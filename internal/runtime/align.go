@@ -18,7 +18,7 @@ const (
 // nextInput gives the inputs turns. Once state is large it passes over those that are ahead, whose
 // rows would only add to it: they wait in their files or their inbox.
 func (t *Task) nextInput() input {
-	t.aligning = t.budget.Used() > t.alignBytes()
+	t.aligning = t.stateBytes() > t.alignBytes()
 	if t.aligning {
 		t.survey()
 	}
@@ -72,7 +72,7 @@ func (t *Task) survey() {
 // of that holder's slowest input. The slowest input of the heaviest never waits, so one can always
 // go on. Nor does a scan that is stopping, as what it has read is kept nowhere else.
 func (t *Task) holdsBack(in input) bool {
-	if _, isScan := in.(*scan); !t.aligning || isScan && t.stopping.Load() {
+	if _, receives := in.(*receiver); !t.aligning || !receives && t.stopping.Load() {
 		return false
 	}
 	leads := false

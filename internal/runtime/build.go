@@ -20,13 +20,22 @@ func NewTask(p *plan.Plan, task *plan.Task, host *Host, latencies *Latencies) (*
 func build(t *Task) (*Task, error) {
 	p, task := t.plan, t.Plan
 	t.wake = make(chan struct{}, 1)
-	t.budget.Limit = int(min(p.Graph.Settings.MaxStateBytes, math.MaxInt))
+	t.budget.Limit = maxStateBytes(p)
+	if t.terms.Crew != nil {
+		t.foreman = newForeman(t)
+		t.clocked = append(t.clocked, t.foreman)
+	}
 	for _, step := range task.Steps {
 		if step.Kind != plan.Whole {
 			continue
 		}
 		switch op := step.Node.Op.(type) {
 		case *graph.Scan:
+			if t.foreman != nil {
+				tm := t.foreman.newTeam(step, op)
+				t.scans, t.inputs = append(t.scans, tm.scan), append(t.inputs, tm)
+				continue
+			}
 			s, err := t.configureSource(step, op)
 			if err != nil {
 				return nil, err
@@ -49,6 +58,8 @@ func build(t *Task) (*Task, error) {
 	}
 	return t, nil
 }
+
+func maxStateBytes(p *plan.Plan) int { return int(min(p.Graph.Settings.MaxStateBytes, math.MaxInt)) }
 
 // frameStreams describes what a channel's frames carry.
 func (t *Task) frameStreams(c *plan.Channel) []frame.Stream {

@@ -40,6 +40,9 @@ func (t *Task) beginCommit() error {
 	}
 	base := c.baseBytes == 0 || c.laterBytes > max(2*c.baseBytes, minRebaseBytes)
 	record := writeRecord(t.parts, base)
+	if err := t.foreman.failure(); err != nil { // The record may lack some shard's part.
+		return err
+	}
 	c.laterBytes += len(record)
 	if base {
 		c.baseBytes, c.laterBytes = len(record), 0

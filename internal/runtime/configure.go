@@ -27,6 +27,12 @@ const (
 	wideBlockBytes = 4 << 20
 )
 
+func (t *Task) newScan(step *plan.Step, op *graph.Scan) *scan {
+	s := &scan{task: t, step: step, op: op, latest: progress.Start}
+	s.share, s.porter = share{scan: s, from: noCut, until: noCut}, porter{Discards: &t.discards, scan: s}
+	return s
+}
+
 // configureSource reads a scan's options.
 func (t *Task) configureSource(step *plan.Step, op *graph.Scan) (*scan, error) {
 	c, table, err := t.findConnector(step, op.Table, len(op.Read)+len(op.Computed)+len(step.Spare))
@@ -37,8 +43,7 @@ func (t *Task) configureSource(step *plan.Step, op *graph.Scan) (*scan, error) {
 		return nil, diag.Errorf(table.Options.Pos("connector"), "table %q is read, but connector '%s' can only write", table.Name, c.Name).
 			WithHint("use it as the target of INSERT INTO, or choose another connector")
 	}
-	s := &scan{task: t, step: step, op: op, latest: progress.Start}
-	s.share, s.porter = share{scan: s, from: noCut, until: noCut}, porter{Discards: &t.discards, scan: s}
+	s := t.newScan(step, op)
 	s.source = c.NewSource(table, format.Columns{
 		Declared: op.Table.Columns, Read: slices.Concat(op.Read, step.Spare), Spare: len(step.Spare), Zone: table.Zone,
 	})

@@ -3,8 +3,12 @@ package runtime
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/headwater/headwater/internal/crew"
+	"github.com/headwater/headwater/internal/graph"
+	"github.com/headwater/headwater/internal/operator"
 	"github.com/headwater/headwater/internal/plan"
 )
 
@@ -25,7 +29,75 @@ type CrewSource struct {
 	Shared bool
 }
 
-// Assist does the part of a task that its owner asks for in hello, until the conversation ends.
-func Assist(_ context.Context, _ *crew.Conn, _ []byte, _ *plan.Plan, _ *plan.Task, _ *Host, _ string) error {
-	return errors.ErrUnsupported
+// Assist does the part of a task that its owner asks for in hello, until the conversation ends: it
+// reads some splits of a table, or holds a shard of a keyed step. It keeps nothing.
+func Assist(ctx context.Context, conn *crew.Conn, hello []byte, p *plan.Plan, task *plan.Task, host *Host, node string) error {
+	return assist(ctx, conn, hello, p, task, host, node)
+}
+
+// assistant is a node at work on one job. Its task only serves the job's scan or operators.
+type assistant struct {
+	memo
+	*Task
+	job
+	talk conversation
+}
+
+func assist(ctx context.Context, talk conversation, hello []byte, p *plan.Plan, task *plan.Task, host *Host, node string) (err error) {
+	defer catch(&err)
+	j, err := parseJob(hello)
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(task.Steps, func(step *plan.Step) bool { return step.Name == j.step })
+	if i < 0 || shapeOf(p, task.Steps[i]) != j.shape {
+		return errors.New("it has another version of the pipeline than the task's owner")
+	}
+	t := &Task{Plan: task, plan: p, host: host, fleet: true, wake: make(chan struct{}, 1)}
+	a := &assistant{Task: t, job: j, talk: talk}
+	t.terms, t.discards, t.budget.Limit = Terms{Node: node, Notice: a.putNotice}, discards{task: t, relay: a.putDiscard}, maxStateBytes(p)
+	t.ctx, t.running.fail = context.WithCancelCause(ctx)
+	defer t.running.fail(nil)
+	step := task.Steps[i]
+	if op, isScan := step.Node.Op.(*graph.Scan); isScan && step.Kind == plan.Whole {
+		return a.read(step, op)
+	}
+	if keyed := keyedOf(step); keyed != nil {
+		return a.keep(step, keyed)
+	}
+	return fmt.Errorf("step %q cannot be shared", j.step)
+}
+
+func (a *assistant) send() error { return a.ship(a.ctx, a.talk) }
+
+// keyedOf describes a step whose state a crew spreads, and is nil for any other.
+func keyedOf(step *plan.Step) operator.Keyed {
+	op, ok := step.Node.Op.(*graph.Aggregate)
+	if !ok || step.Kind == plan.Send || step.Kind == plan.Receive {
+		return nil
+	}
+	return operator.KeyedAggregate(step.Node, op, operator.Role{
+		TakesPartials: step.Kind == plan.Merge, MakesPartials: step.Kind == plan.Partial, Checkpointed: true,
+	})
+}
+
+// reach returns the stateless steps that a scan feeds, which run where its splits are read, and the
+// outlets: the steps that those feed in turn.
+func reach(scan *plan.Step) (stateless, outlets []*plan.Step) {
+	near := map[*plan.Step]bool{scan: true}
+	for _, step := range scan.Task.Steps {
+		if !slices.ContainsFunc(step.Inputs, func(in *plan.Step) bool { return near[in] }) {
+			continue
+		}
+		switch step.Node.Op.(type) {
+		case *graph.Filter, *graph.Project, *graph.Window, *graph.Union:
+			near[step] = step.Kind == plan.Whole
+		}
+		if near[step] {
+			stateless = append(stateless, step)
+		} else {
+			outlets = append(outlets, step)
+		}
+	}
+	return stateless, outlets
 }

@@ -13,8 +13,9 @@ import (
 // discards counts and keeps the rows that a task leaves out. A row that several queries leave out
 // for one kind of reason counts once.
 type discards struct {
-	task *Task
-	file *rejects.File
+	task  *Task
+	file  *rejects.File
+	relay func(rejects.Entry) // An assistant has it in place of a file.
 
 	// The origin in hand.
 	site   *topology.Site // Where it was read.
@@ -79,6 +80,14 @@ func (d *discards) keep(e rejects.Entry, b *batch.Batch, schema batch.Schema, ro
 	if e.Row == nil {
 		e.Row = d.render(b, schema, row)
 	}
+	if d.relay != nil {
+		d.relay(e)
+		return nil
+	}
+	return d.add(e)
+}
+
+func (d *discards) add(e rejects.Entry) error {
 	if d.task.host.Discarded != nil {
 		d.task.host.Discarded(e)
 	}

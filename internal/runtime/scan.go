@@ -41,6 +41,7 @@ type scan struct {
 	share    share
 	porter   porter
 
+	team        *team // If not nil, a crew reads the splits, and the reader is not used.
 	reader      reader
 	head        *slot  // Taken from the reader's queue, but not yet consumed.
 	stopReading func() // What the splits have already taken in still comes, until done.
@@ -50,6 +51,7 @@ type scan struct {
 type split struct {
 	connector.Split
 	index    int
+	node     string         // The one that alone has it, or "".
 	cursor   *cursor        // The reader's, under its lock. Nil if the split ended in an earlier run.
 	time     progress.Split // Its watermark is progress.End once it has ended.
 	position []byte         // Nil before the first block.
@@ -74,14 +76,8 @@ func (s *scan) open() error {
 	if err != nil {
 		return err
 	}
-	size := &s.task.Stats.Size
-	for i, found := range splits {
-		s.splits = append(s.splits, &split{Split: found, index: i, time: progress.Split{Delay: s.op.Delay, Watermark: progress.Start}})
-		if found.Size() < 0 || size.Load() < 0 {
-			size.Store(-1)
-		} else {
-			size.Add(found.Size())
-		}
+	for _, found := range splits {
+		s.addSplit(found)
 	}
 	s.frontier = progress.NewFrontier(len(splits))
 	if !s.source.Live() || s.op.Time < 0 {
@@ -94,6 +90,17 @@ func (s *scan) open() error {
 		}
 	}
 	return nil
+}
+
+func (s *scan) addSplit(found connector.Split) {
+	s.splits = append(s.splits, &split{
+		Split: found, index: len(s.splits), node: s.nodeOf(found), time: progress.Split{Delay: s.op.Delay, Watermark: progress.Start},
+	})
+	if size := &s.task.Stats.Size; found.Size() < 0 || size.Load() < 0 {
+		size.Store(-1)
+	} else {
+		size.Add(found.Size())
+	}
 }
 
 func (s *scan) start(ctx context.Context, running *group) {
@@ -167,7 +174,12 @@ func (s *scan) queued() bool {
 
 func (s *scan) ready() bool { return s.queued() && s.head.decoded.Load() && !s.task.paused() }
 
-func (s *scan) drained() bool { return s.reader.working.Load() == 0 && !s.queued() }
+func (s *scan) drained() bool {
+	if s.team != nil {
+		return s.team.rested()
+	}
+	return s.reader.working.Load() == 0 && !s.queued()
+}
 
 func (s *scan) done() bool { return s.drained() && (s.share.yielded || !s.share.hurried) }
 
@@ -210,6 +222,12 @@ func (s *scan) consume() error {
 
 // moved passes on a change of sp.
 func (s *scan) moved(sp *split) error {
+	s.note(sp)
+	return s.catchUp()
+}
+
+// note records a change of sp.
+func (s *scan) note(sp *split) {
 	if !sp.changed {
 		sp.changed, s.changed = true, append(s.changed, sp)
 	}
@@ -217,6 +235,10 @@ func (s *scan) moved(sp *split) error {
 		s.abandon(sp)
 	}
 	s.frontier.Advance(sp.index, sp.time.Watermark)
+}
+
+// catchUp passes on the watermark that the changes noted give the scan.
+func (s *scan) catchUp() error {
 	if s.task.surveys.stale = true; s.share.yielded && s.frontier.Low() == progress.End {
 		s.stopReading()
 	}

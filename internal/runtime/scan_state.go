@@ -15,6 +15,7 @@ import (
 const maxGoneSplits = 100_000
 
 type savedSplit struct {
+	node      string // The one that alone has it, or "".
 	name      string
 	watermark progress.Time
 	done      int64
@@ -22,14 +23,19 @@ type savedSplit struct {
 }
 
 func (was savedSplit) write(w *codec.Writer) {
+	w.String(was.node)
 	w.String(was.name)
 	w.Int(was.watermark)
 	w.Int(was.done)
 	w.Bytes(was.position)
 }
 
+func readSplit(r *codec.Reader) savedSplit {
+	return savedSplit{node: r.String(), name: r.String(), watermark: r.Int(), done: r.Int(), position: slices.Clone(r.Bytes())}
+}
+
 func (sp *split) saved() savedSplit {
-	return savedSplit{sp.Name(), sp.time.Watermark, sp.done, sp.position}
+	return savedSplit{sp.node, sp.Name(), sp.time.Watermark, sp.done, sp.position}
 }
 
 // save writes where the splits are: all of them, or those that have moved since the last save.
@@ -61,7 +67,7 @@ func readSplits(saved [][]byte) (splits []savedSplit, index map[string]int, err 
 	for _, data := range slices.Backward(saved) {
 		r := codec.NewReader(data)
 		for r.Len() > 0 && r.Err() == nil {
-			was := savedSplit{name: r.String(), watermark: r.Int(), done: r.Int(), position: slices.Clone(r.Bytes())}
+			was := readSplit(r)
 			if i, seen := index[was.name]; seen {
 				splits[i] = was
 			} else {
@@ -79,6 +85,9 @@ func readSplits(saved [][]byte) (splits []savedSplit, index map[string]int, err 
 func (s *scan) load(saved [][]byte) (err error) {
 	terms, table := &s.task.terms, s.op.Table.Name
 	floor, joins := terms.Floors[table]
+	if len(saved) == 0 && terms.Handover[table] == nil {
+		s.team.addDead(nil)
+	}
 	switch {
 	case len(saved) > 0:
 		err = s.goOn(saved)
@@ -101,7 +110,7 @@ func (s *scan) load(saved [][]byte) (err error) {
 // goOn puts each split back where it was. One that is new starts at the watermark already reached,
 // so its rows for closed windows are late.
 func (s *scan) goOn(saved [][]byte) error {
-	splits, unseen, err := readSplits(saved)
+	splits, unseen, err := s.recall(saved)
 	if err != nil {
 		return err
 	}
@@ -182,6 +191,9 @@ func (s *scan) resume(sp *split, was savedSplit) error {
 
 // withoutRenamed returns the new splits but for those that have been read under another name.
 func (s *scan) withoutRenamed(added []*split) (others []*split, err error) {
+	if s.team != nil { // Its readers look.
+		s.team.added = added
+	}
 	source, ok := s.source.(connector.Identifier)
 	if !ok || len(s.gone) == 0 {
 		return added, nil

@@ -36,14 +36,22 @@ type share struct {
 	hurried bool // Whether the share ends with what has been read.
 }
 
-func (sh *share) save(w *codec.Writer, all bool) {
-	w.Int(sh.scan.latest)
+func (sh *share) writeCuts(w *codec.Writer) {
 	for _, c := range []cut{sh.from, sh.until} {
 		w.Int(c.At)
 		w.Int(c.Past)
 		w.Int(c.Edge)
 	}
 	w.Bool(sh.leavesBad)
+}
+
+func (sh *share) readCuts(r *codec.Reader) {
+	sh.from, sh.until, sh.leavesBad = cut{r.Int(), r.Int(), r.Int()}, cut{r.Int(), r.Int(), r.Int()}, r.Bool()
+}
+
+func (sh *share) save(w *codec.Writer, all bool) {
+	w.Int(sh.scan.latest)
+	sh.writeCuts(w)
 	if all || sh.unsaved {
 		w.Bytes(sh.bequest)
 	} else {
@@ -56,7 +64,7 @@ func (sh *share) load(saved [][]byte) error {
 	for _, data := range slices.Backward(saved) {
 		r := codec.NewReader(data)
 		sh.scan.latest = r.Int()
-		sh.from, sh.until, sh.leavesBad = cut{r.Int(), r.Int(), r.Int()}, cut{r.Int(), r.Int(), r.Int()}, r.Bool()
+		sh.readCuts(r)
 		if bequest := r.Bytes(); len(bequest) > 0 {
 			sh.bequest, sh.yielded = slices.Clone(bequest), true
 		}
@@ -82,8 +90,9 @@ func (s *scan) abandon(sp *split) {
 	s.task.Stats.Done.Add(done - sp.done)
 	sp.time.Watermark, sp.done = progress.End, done
 	sp.abandoned.Store(true)
-	r := &s.reader
-	r.update(func() { r.cursors.raise(sp.cursor, batch.MaxTimestamp) }) // A Read that waits must hold no other split back.
+	if r := &s.reader; s.team == nil {
+		r.update(func() { r.cursors.raise(sp.cursor, batch.MaxTimestamp) }) // A Read that waits must hold no other split back.
+	}
 }
 
 // porter stands between an intake and the task, and lets through the rows of the scan's share.

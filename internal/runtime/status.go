@@ -65,8 +65,9 @@ type SenderStatus struct {
 // snapshot is the part of a Status that only the task's loop can find out. It is never changed.
 type snapshot struct {
 	Status
-	waiting []*stopwatch // For each of Splits.
-	moved   []time.Time  // For each of Senders.
+	waiting   []*stopwatch // For each of Splits.
+	moved     []time.Time  // For each of Senders.
+	blockedAt time.Time    // Since when Blocked has held.
 }
 
 // surveys hands the latest snapshot to other goroutines.
@@ -106,9 +107,14 @@ func (t *Task) Status() Status {
 		for i, moved := range found.moved {
 			s.Senders[i].StillFor = now.Sub(moved)
 		}
+		if s.Blocked != "" {
+			s.BlockedFor = now.Sub(found.blockedAt)
+		}
 	}
 	s.Read, s.Late, s.Rejected, s.Written = t.Stats.Read.Load(), t.Stats.Late.Load(), t.Stats.Rejected.Load(), t.Stats.Written.Load()
-	s.Blocked, s.BlockedFor = t.blocked(now)
+	if why, since := t.blocked(now); why != "" {
+		s.Blocked, s.BlockedFor = why, since
+	}
 	s.ClockUnset = len(t.scans) > 0 && ClockUnset(now)
 	return s
 }
@@ -140,7 +146,7 @@ func (t *Task) publish() {
 	}
 	began := time.Now()
 	s := &snapshot{Status: unknownStatus()}
-	s.StateBytes, s.Floors = int64(t.budget.Used()), t.floors()
+	s.StateBytes, s.Floors = int64(t.stateBytes()), t.floors()
 	for _, h := range t.holders {
 		if w, ok := h.Stateful.(windowed); ok {
 			if end, holds := w.EarliestEnd(); holds && (s.WindowEnd == progress.Start || end < s.WindowEnd) {
@@ -156,6 +162,7 @@ func (t *Task) publish() {
 	}
 	t.surveySplits(s)
 	t.surveySenders(s)
+	t.foreman.survey(s)
 	t.surveys.latest.Store(s)
 	t.surveys.stale, t.surveys.next = false, began.Add(max(surveyEvery, min(surveyShare*time.Since(began), time.Second)))
 }
@@ -176,7 +183,8 @@ func (t *Task) surveySplits(s *snapshot) {
 				continue
 			}
 			kept := min(len(s.Splits), maxStatusSplits-1)
-			status := SplitStatus{Table: in.op.Table.Name, Split: sp.Name(), Node: t.terms.Node, Watermark: mark, Future: sp.future}
+			node, name := sp.place()
+			status := SplitStatus{Table: in.op.Table.Name, Split: name, Node: node, Watermark: mark, Future: sp.future}
 			s.Splits, s.waiting = slices.Insert(s.Splits[:kept], place, status), slices.Insert(s.waiting[:kept], place, &sp.waiting)
 		}
 	}

@@ -24,6 +24,7 @@ type Task struct {
 	latencies *Latencies
 	fleet     bool
 	terms     Terms
+	foreman   *foreman // Nil unless it has a crew.
 
 	inputs    []input // The scans, then the receivers.
 	scans     []*scan
@@ -142,6 +143,7 @@ func (t *Task) Run(ctx context.Context) error {
 	t.ctx, t.running.fail = context.WithCancelCause(ctx)
 	defer t.running.all.Wait()
 	defer t.running.fail(nil)
+	t.foreman.follow(t.ctx)
 	err := t.work()
 	if t.ctx.Err() != nil && ctx.Err() == nil {
 		err = context.Cause(t.ctx)
@@ -316,6 +318,7 @@ func (t *Task) finish() error {
 // Close releases the task's sources and sinks, at whatever stage it is.
 func (t *Task) Close() (err error) {
 	defer catch(&err)
+	t.foreman.close()
 	var errs []error
 	for _, s := range t.scans {
 		errs = append(errs, s.close())

@@ -53,6 +53,9 @@ func (t *Task) wire(checkpointed bool) {
 				t.holders, holders[step] = append(t.holders, h), append(holders[step], h)
 			}
 		}
+		if t.foreman != nil {
+			t.foreman.inlets[step] = op
+		}
 		for i, input := range t.union(step, op) {
 			in := step.Inputs[i]
 			readers[in] = slices.Insert(readers[in], 0, input)
@@ -71,7 +74,11 @@ func (t *Task) newOperator(step *plan.Step, next operator.Operator, checkpointed
 	if !aggregates {
 		return t.newStateless(step, &t.discards, next)
 	}
-	return operator.NewAggregate(t.operatorContext(step, &t.discards, t.stamped(step, next)), op, operator.Role{
+	c := t.operatorContext(step, &t.discards, t.stamped(step, next))
+	if t.foreman != nil && !t.waits.drafts(step) {
+		return t.foreman.shard(step, c)
+	}
+	return operator.NewAggregate(c, op, operator.Role{
 		TakesPartials: step.Kind == plan.Merge, MakesPartials: step.Kind == plan.Partial, Checkpointed: checkpointed,
 	})
 }

@@ -76,7 +76,9 @@ func (t *Task) yield(sw *Switch) error {
 				// The next version is already passing over the rows before the boundary. They go on
 				// being read here, so that they are counted, as late.
 				t.commits.behind = true
-				err = s.advance(s.share.until.At)
+				if err = t.foreman.hold(); err == nil {
+					err = s.advance(s.share.until.At)
+				}
 			}
 		case s.share.hurried:
 			if s.drained() {
@@ -89,6 +91,9 @@ func (t *Task) yield(sw *Switch) error {
 			t.notify()
 		default:
 			if boundary == nil {
+				if err := t.foreman.hold(); err != nil {
+					return err
+				}
 				boundary = new(t.boundary(sw))
 			}
 			s.share.leavesBad = plan.Succeed(s.op, t.plan.Graph, sw.Next).AsStrict
@@ -117,11 +122,19 @@ func (t *Task) boundary(sw *Switch) progress.Time {
 }
 
 // canOverlap reports whether two versions can read the source side by side, and part its rows by
-// their event times. Files that are live are pipes.
+// their event times.
 func (s *scan) canOverlap(next *graph.Graph) bool {
-	_, files := s.source.(connector.Files)
-	return !(files && s.source.Live()) && s.op.Time >= 0 && (s.step.Timed || len(plan.Windows(next)) > 0) &&
+	return !s.isPipe() && s.op.Time >= 0 && (s.step.Timed || len(plan.Windows(next)) > 0) &&
 		plan.Succeed(s.op, s.task.plan.Graph, next).SameTime
+}
+
+// isPipe reports whether the source is files that are live.
+func (s *scan) isPipe() bool {
+	if s.team != nil {
+		return s.team.piped
+	}
+	_, files := s.source.(connector.Files)
+	return files && s.source.Live()
 }
 
 // yieldAt fixes the end of the scan's share, and ends the splits that are there already.
@@ -155,7 +168,7 @@ func (s *scan) inherit(data json.RawMessage) error {
 		return fmt.Errorf("the handover of table %q has format version %d, and this build reads version %d; use a newer headwater",
 			s.op.Table.Name, b.Version, handoverVersion)
 	}
-	splits, unseen, err := readSplits([][]byte{b.Splits})
+	splits, unseen, err := s.recall([][]byte{b.Splits})
 	if err != nil {
 		return err
 	}
