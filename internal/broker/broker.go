@@ -210,7 +210,7 @@ func (b *Broker) Close() {
 	if b.server == nil {
 		return
 	}
-	ends := b.streamEnds()
+	ends := b.ReplicaEnds()
 	b.server.Shutdown()
 	b.server.WaitForShutdown()
 	if b.durable() && b.config.Salvage != nil && len(ends) > 0 && b.working.Err() == nil {

@@ -91,6 +91,11 @@ func TestDumpMovesAStoreIntoAClusterAndBack(t *testing.T) {
 		require.ErrorIs(t, to.Load(t.Context(), bytes.NewReader(data[:len(data)*3/4])), ErrBadDump)
 		require.NoError(t, to.Load(t.Context(), bytes.NewReader(data)))
 		if to.clustered() {
+			for node := range site.nodes {
+				for stream, last := range from.ReplicaEnds() {
+					site.awaitRefill(node, stream, last)
+				}
+			}
 			site.stop("a")
 			require.NoError(t, os.RemoveAll(filepath.Join(site.dir, "a")))
 			site.start("a")

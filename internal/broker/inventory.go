@@ -102,8 +102,8 @@ func mendDescription(dir, spare string) error {
 	return errors.Join(disk.WriteFile(textPath, body[1:], 0o600), disk.WriteFile(sumPath, descriptionSum(dir, body[1:]), 0o600))
 }
 
-// streamEnds returns the last message of each stream that this node has a copy of.
-func (b *Broker) streamEnds() map[string]uint64 {
+// ReplicaEnds returns the last message of each stream that this node has a copy of.
+func (b *Broker) ReplicaEnds() map[string]uint64 {
 	ends := map[string]uint64{}
 	if info, err := b.server.JszAccount(&server.JSzOptions{Account: server.DEFAULT_GLOBAL_ACCOUNT, Streams: true}); err == nil {
 		for _, stream := range info.Streams {

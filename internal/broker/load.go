@@ -21,27 +21,23 @@ import (
 const restoreChunkBytes = 16 << 10
 
 // Load makes the streams of a Dump, with their numbers, in a store that nobody uses yet. It replaces
-// streams of the same names, so it may be repeated after an error or a crash.
+// streams of the same names, so it may be repeated after an error or a crash. In a cluster each
+// stream is then at one node, and is copied in the background: ReplicaEnds tells how far.
 func (b *Broker) Load(ctx context.Context, r io.Reader) error {
 	a, err := b.WithContext(ctx).Local()
 	if err != nil {
 		return err
 	}
-	var loaded []*Stream
+	begun := false
 	err = readDump(r, func(head dumpHead, r *dumpReader) error {
 		s := &Stream{account: a, name: head.Config.Name}
-		loaded = append(loaded, s)
+		begun = true
 		if err := a.DeleteStream(ctx, s.name); err != nil {
 			return err
 		}
 		return s.explain("load", s.load(head, r))
 	})
-	for _, s := range loaded {
-		if err == nil {
-			err = s.explain("replicate", s.awaitCopies())
-		}
-	}
-	if len(loaded) > 0 && b.clustered() {
+	if begun && b.clustered() {
 		err = cmp.Or(err, b.forgetRestores(ctx))
 	}
 	return err
@@ -152,25 +148,4 @@ func (w chunkWriter) send(chunk []byte) error {
 		}
 		return refusalIn(m.Data)
 	})
-}
-
-// awaitCopies waits until a majority has the stream, which a restore leaves at one node.
-func (s *Stream) awaitCopies() error {
-	for s.account.broker.clustered() {
-		info, err := s.info()
-		if err != nil {
-			return err
-		}
-		copies := 1
-		for _, peer := range info.Cluster.Replicas {
-			if peer.Current {
-				copies++
-			}
-		}
-		if copies > info.Config.Replicas/2 {
-			break
-		}
-		time.Sleep(firstPause)
-	}
-	return nil
 }

@@ -103,7 +103,7 @@ func (s *site) announce() {
 // awaitRefill waits until a node's own copy ends at last. Changes of leader would keep it from that.
 func (s *site) awaitRefill(node, stream string, last uint64) {
 	s.t.Helper()
-	require.Eventually(s.t, func() bool { return s.nodes[node].streamEnds()[stream] == last }, eventually, tick)
+	require.Eventually(s.t, func() bool { return s.nodes[node].ReplicaEnds()[stream] == last }, eventually, tick)
 }
 
 // copies returns the nodes that have a stream up to date, with its leader first.

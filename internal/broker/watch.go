@@ -114,7 +114,7 @@ func (ws *watches) sweep(s *session) {
 		if len(all) == 0 {
 			continue
 		}
-		replicas := s.broker.streamEnds()
+		replicas := s.broker.ReplicaEnds()
 		for _, w := range all {
 			last, here := replicas[w.stream.name]
 			if (last > w.told.Load() || !here && round%sweepsPerQuestion == 0) && !w.asking.Swap(true) {
