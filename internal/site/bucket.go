@@ -156,7 +156,11 @@ func (b *Bucket) publish(ctx context.Context, m *nats.Msg) (revision uint64, err
 	if hasCode(err, server.JSStreamWrongLastSequenceErrF) {
 		return 0, ErrConflict
 	}
-	return revision, err
+	if err != nil {
+		return 0, err
+	}
+	b.site.account.Reached(b.stream, revision)
+	return revision, nil
 }
 
 // Last returns the latest revision, or 0 if nothing has been written.

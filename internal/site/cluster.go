@@ -65,7 +65,7 @@ func startCluster(c Config, r record) (*Site, error) {
 	peers := k.addresses()
 	maps.Copy(peers, c.Peers)
 	if err = s.broker.SetPeers(peers); err == nil {
-		err = s.startBeating()
+		err = errors.Join(s.serveEnds(), s.startBeating())
 	}
 	if err != nil {
 		s.Close()

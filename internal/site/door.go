@@ -101,8 +101,9 @@ func quieter(log func(string)) func(string) {
 	routes := rate.Sometimes{Interval: time.Minute}
 	return func(line string) {
 		switch {
-		case strings.Contains(line, errNotMember.Error()):
-		case strings.Contains(line, "route"):
+		case strings.Contains(line, errNotMember.Error()), strings.Contains(line, "remote error: tls: internal error"):
+			// The two ends of a route that a door has refused.
+		case strings.Contains(line, "route"), strings.Contains(line, " - rid:"):
 			routes.Do(func() { log(line) })
 		default:
 			log(line)

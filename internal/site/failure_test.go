@@ -12,6 +12,7 @@ import (
 )
 
 func TestAWipedNodeRejoins(t *testing.T) {
+	t.Parallel()
 	for name, size := range map[string]int{"of two": 2, "of three": 3} {
 		t.Run(name, func(t *testing.T) {
 			r, nodes := newCluster(t, []string{"a", "b", "c"}[:size]...)

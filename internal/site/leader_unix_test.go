@@ -17,6 +17,7 @@ import (
 )
 
 func TestTheSiteOutlivesItsLeader(t *testing.T) {
+	t.Parallel()
 	for name, blow := range map[string]os.Signal{"killed": syscall.SIGKILL, "frozen": syscall.SIGSTOP} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)

@@ -2,12 +2,9 @@ package site
 
 import (
 	"context"
-	"fmt"
-	"maps"
 	"slices"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/time/rate"
 )
 
@@ -19,7 +16,8 @@ const (
 	strangerSilence = time.Minute
 	// replicateEvery is how often the leader looks for a stream that was made with too few copies.
 	replicateEvery = 30 * time.Second
-	inspectTimeout = 5 * time.Second
+	// removeTimeout is short, so that a change of peers is not left waiting for a quorum.
+	removeTimeout = 5 * time.Second
 )
 
 // keepMembers keeps the cluster's members in step with the peers. Every node does, since each step
@@ -53,7 +51,7 @@ func (s *Site) updateMembers(peers map[string]string) error {
 	if len(unwanted) == 0 || len(k.addresses()) == 1 {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(s.ctx, inspectTimeout)
+	ctx, cancel := context.WithTimeout(s.ctx, removeTimeout)
 	defer cancel()
 	name := unwanted[0]
 	if err := s.broker.RemoveNode(ctx, name); err != nil {
@@ -116,72 +114,4 @@ func (s *Site) keepReplicas() {
 		}
 		replicas, at = wanted, time.Now()
 	}
-}
-
-// CanRemove says why removing a node now would leave the store without a quorum, or lose data. It
-// may take a few seconds.
-func (s *Site) CanRemove(node string) error {
-	if !s.Clustered() {
-		if node == s.config.Node {
-			return fmt.Errorf("node %q has the only copy of the site's store", node)
-		}
-		return nil
-	}
-	staying := append(slices.Collect(maps.Keys(s.cluster.addresses())), s.config.Node)
-	i := slices.Index(staying, node)
-	if i < 0 {
-		return nil
-	}
-	staying = slices.Delete(staying, i, i+1)
-	slices.Sort(staying)
-	down := slices.DeleteFunc(slices.Clone(staying), s.isAlive)
-	switch {
-	case !isMajority(len(staying)-len(down), len(staying)):
-		return fmt.Errorf("without node %q the store would have no quorum, because of those that are down: start or remove %q first", node, down)
-	case len(staying) == 1 && !s.isAlive(node):
-		return nil // Of two nodes, each has every write, and the last one needs no quorum to go on.
-	}
-	ctx, cancel := context.WithTimeout(s.ctx, inspectTimeout)
-	defer cancel()
-	if err := s.checkCopies(ctx, node); err != nil {
-		return fmt.Errorf("node %q cannot be spared yet: %w", node, err)
-	}
-	return nil
-}
-
-func (s *Site) isAlive(node string) bool {
-	s.cluster.mu.Lock()
-	defer s.cluster.mu.Unlock()
-	return node == s.config.Node || s.cluster.heard[node].alive()
-}
-
-// checkCopies fails unless, for each stream, most of the copies that are not on node are current.
-func (s *Site) checkCopies(ctx context.Context, node string) error {
-	list := s.account.JetStream().ListStreams(ctx)
-	var short error
-	for stream := range list.Info() {
-		if short == nil && !s.survives(stream.Cluster, node) {
-			short = fmt.Errorf("the other copies of stream %s are not up to date: try again in a moment", stream.Config.Name)
-		}
-	}
-	if err := list.Err(); err != nil {
-		return fmt.Errorf("%w: %w", errNoQuorum, err)
-	}
-	return short
-}
-
-func (s *Site) survives(group *jetstream.ClusterInfo, node string) bool {
-	if group == nil || group.Leader == "" {
-		return false
-	}
-	current, all := 0, 0
-	for _, replica := range append(group.Replicas, &jetstream.PeerInfo{Name: group.Leader, Current: true}) {
-		if replica.Name == node {
-			continue
-		}
-		if all++; replica.Current && s.isAlive(replica.Name) {
-			current++
-		}
-	}
-	return isMajority(current, all)
 }

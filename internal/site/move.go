@@ -87,9 +87,7 @@ func grow(ctx context.Context, lone *Site) (*Site, error) {
 }
 
 func (s *Site) fillFrom(ctx context.Context, lone *broker.Broker) error {
-	electing, cancel := context.WithTimeout(ctx, electionPatience)
-	defer cancel()
-	if err := s.broker.Ready(electing); err != nil {
+	if err := s.awaitElection(ctx); err != nil {
 		return fmt.Errorf("no other node has connected to %s: %w", s.config.address(), err)
 	}
 	// The joiners may hold part of an earlier copy, but never a store that has been in use.
@@ -110,7 +108,19 @@ func (s *Site) fillFrom(ctx context.Context, lone *broker.Broker) error {
 	if err := copyStore(ctx, lone, s.broker); err != nil {
 		return err
 	}
+	for s.checkCopies(ctx, "") != nil {
+		sleep(ctx, retryPause)
+		if err := s.awaitElection(ctx); err != nil {
+			return err
+		}
+	}
 	return s.cluster.save(s.config)
+}
+
+func (s *Site) awaitElection(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, electionPatience)
+	defer cancel()
+	return s.broker.Ready(ctx)
 }
 
 // shrink makes a lone store of this node's share of a cluster.
@@ -147,9 +157,7 @@ func copyShare(ctx context.Context, c Config, r record) error {
 		}
 		defer standIn.Close()
 	}
-	electing, cancel := context.WithTimeout(ctx, electionPatience)
-	defer cancel()
-	if err := last.broker.Ready(electing); err != nil {
+	if err := last.awaitElection(ctx); err != nil {
 		return err
 	}
 	return fillNext(c, func(next *broker.Broker) error { return copyStore(ctx, last.broker, next) })

@@ -23,7 +23,7 @@ import (
 )
 
 // longWait is never used up by a test that passes.
-const longWait = 150 * time.Second
+const longWait = 45 * time.Second
 
 func TestMain(m *testing.M) {
 	if spec := os.Getenv(childVariable); spec != "" {
@@ -172,6 +172,7 @@ func (r *rig) awaitCopies(via *node, names []string) {
 			}
 		}
 		assert.NoError(c, list.Err())
+		assert.NoError(c, s.checkCopies(ctx, ""))
 		assert.GreaterOrEqual(c, streams, 3)
 	})
 }

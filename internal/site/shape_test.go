@@ -145,6 +145,7 @@ func awaitPath(t *testing.T, pattern ...string) {
 }
 
 func TestACrashWhileGrowingLosesNothing(t *testing.T) {
+	t.Parallel()
 	for moment, path := range map[string]string{"copying": "jetstream/*/streams/*", "committing": "members.json"} {
 		t.Run(moment, func(t *testing.T) {
 			r := newRig(t)
