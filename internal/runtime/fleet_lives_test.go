@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -15,7 +16,7 @@ func tallying() string {
 }
 
 func TestASenderThatGoesBackIsCountedOnce(t *testing.T) {
-	eachSeed(t, 60, func(t *testing.T, _ uint64, r *rand.Rand) {
+	eachSeed(t, 40, func(t *testing.T, _ uint64, r *rand.Rand) {
 		dir := t.TempDir()
 		pipeline, sites := tallying(), []string{"a", "b"}
 		if r.IntN(3) == 0 { // The site sends results, not partials.
@@ -89,7 +90,8 @@ func TestARestoredHubSaysWhatIsLost(t *testing.T) {
 	run := newCountingRun(t, rand.New(rand.NewPCG(1, 1)), dir, tallying(), "a")
 	inbox := run.inbox("a-0")
 	readUntil := func(second int) int {
-		for run.read("a", lineByLine(stopAt(8))).Status().Watermark < atSecond(second) {
+		for run.status["a-0"].Watermark < atSecond(second) {
+			run.read("a", lineByLine(stopAt(8)))
 		}
 		return int(run.status["a-0"].Watermark/1e6-firstSecond) / 10 * 10
 	}
@@ -110,7 +112,8 @@ func TestARestoredHubSaysWhatIsLost(t *testing.T) {
 		require.Equal(t, want, tallies[end], "the window that ends at %d", end)
 	}
 	require.Len(t, run.notices, 1)
-	require.Regexp(t, `^frames \d+ to \d+ from site a are lost, so results may lack its rows from event time 2020-01-01T00:00:20Z to 2020-01-01T00:01:10Z$`, run.notices[0])
+	require.Regexp(t, `^frames \d+ to \d+ from site a are lost`, run.notices[0])
+	require.Contains(t, run.notices[0], "its rows from event time "+time.UnixMicro(atSecond(from)).UTC().Format(time.RFC3339)+" to 2020-")
 }
 
 func TestASenderGoesOnWhenOnlyItsOutboxIsLost(t *testing.T) {

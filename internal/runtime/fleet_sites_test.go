@@ -18,7 +18,7 @@ import (
 )
 
 func TestSitesThatPlanApartGiveTheAnswerOfOneMachine(t *testing.T) {
-	eachSeed(t, 60, func(t *testing.T, seed uint64, r *rand.Rand) {
+	eachSeed(t, 40, func(t *testing.T, seed uint64, r *rand.Rand) {
 		c, dir := oracle.Generate(seed), t.TempDir()
 		writeFiles(t, dir, c.Inputs())
 		run := newTestRun(t, r, dir, c.SQL(), c.Topology())

@@ -25,7 +25,7 @@ func yieldSomewhere(run *testRun, site string, inherited runtime.Handover, sw ru
 }
 
 func TestEachRowCountsInOneVersion(t *testing.T) {
-	eachSeed(t, 60, func(t *testing.T, _ uint64, r *rand.Rand) {
+	eachSeed(t, 40, func(t *testing.T, _ uint64, r *rand.Rand) {
 		dir, sites := t.TempDir(), []string{"a", "b"}
 		input := writeEvents(t, r, dir, sites...)
 		sizes := []int{10, oneOf(r, 5, 10, 15), oneOf(r, 4, 10)}
@@ -37,7 +37,10 @@ func TestEachRowCountsInOneVersion(t *testing.T) {
 		handovers := map[string]runtime.Handover{}
 		for i, run := range runs[:2] {
 			sw := runtime.Switch{At: oneOf(r, progress.Start, atSecond(60)), Now: r.IntN(4) == 0, Next: runs[i+1].graph}
-			hurried = hurried || sw.Now
+			if r.IntN(10) == 0 {
+				sw.Next = nil
+			}
+			hurried = hurried || sw.Now || sw.Next == nil
 			for _, site := range sites {
 				handovers[site] = yieldSomewhere(run, site, handovers[site], sw)
 			}

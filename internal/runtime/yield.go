@@ -16,7 +16,7 @@ import (
 type Switch struct {
 	At   progress.Time // The earliest boundary, or progress.Start.
 	Now  bool          // Whether to close the open windows without waiting for a boundary.
-	Next *graph.Graph
+	Next *graph.Graph  // Nil if this site cannot compile it, which is as good as Now.
 }
 
 // Handover tells the next version, by table, where its share of the input begins.
@@ -124,7 +124,7 @@ func (t *Task) boundary(sw *Switch) progress.Time {
 // canOverlap reports whether two versions can read the source side by side, and part its rows by
 // their event times.
 func (s *scan) canOverlap(next *graph.Graph) bool {
-	return !s.isPipe() && s.op.Time >= 0 && (s.step.Timed || len(plan.Windows(next)) > 0) &&
+	return next != nil && !s.isPipe() && s.op.Time >= 0 && (s.step.Timed || len(plan.Windows(next)) > 0) &&
 		plan.Succeed(s.op, s.task.plan.Graph, next).SameTime
 }
 
