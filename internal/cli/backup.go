@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"time"
@@ -13,7 +15,9 @@ import (
 	"github.com/headwater/headwater/internal/api"
 	"github.com/headwater/headwater/internal/cli/show"
 	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/disk"
 	"github.com/headwater/headwater/internal/human"
+	"github.com/headwater/headwater/internal/nodeconfig"
 )
 
 func backupCommand() *cobra.Command {
@@ -61,14 +65,10 @@ func saveBackup(ctx context.Context, s *session, path string) (size int64, err e
 		return 0, err
 	}
 	if err = errors.Join(file.Sync(), file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
+		err = cmp.Or(os.Rename(file.Name(), path), disk.SyncFolder(dir))
 	}
 	if err != nil {
 		return 0, fmt.Errorf("cannot save the backup: %w", err)
-	}
-	if folder, err := os.Open(dir); err == nil {
-		_ = folder.Sync() // Not every system can.
-		folder.Close()
 	}
 	return size, nil
 }
@@ -94,10 +94,30 @@ func restoreCommand() *cobra.Command {
 			return unreadable(args[0], "backup", err)
 		}
 		defer file.Close()
-		var a answer[api.Restored]
-		if err := s.Restore(ctx, file, info.Size(), &a); err != nil {
-			return err
-		}
-		return s.result(a, show.Lines(fmt.Sprintf("The hub is starting again as %s, from the backup of %s.", a.value.Site, a.value.Taken.UTC().Format(time.RFC3339))))
+		return restore(ctx, s, file, info.Size())
 	})
+}
+
+func restore(ctx context.Context, s *session, archive io.ReaderAt, size int64) error {
+	oldToken, _ := nodeconfig.ReadTokenFile(s.ownToken) // Without one, there is nothing to wait for.
+	var a answer[api.Restored]
+	if err := s.Restore(ctx, archive, size, &a); err != nil {
+		return err
+	}
+	outcome := "The hub is starting again as %s, from the backup of %s. It will take that fleet's tokens, and no others."
+	if oldToken != "" && awaitNewToken(ctx, s.ownToken, oldToken) {
+		outcome = "The hub has started again as %s, from the backup of %s."
+	}
+	return s.result(a, show.Lines(fmt.Sprintf(outcome, a.value.Site, a.value.Taken.UTC().Format(time.RFC3339))))
+}
+
+// awaitNewToken reports whether a hub has replaced its own token, which the next command will need.
+func awaitNewToken(ctx context.Context, path, old string) bool {
+	const longest, pause = 2 * time.Minute, 100 * time.Millisecond
+	for deadline := time.Now().Add(longest); ctx.Err() == nil && time.Now().Before(deadline); time.Sleep(pause) {
+		if token, _ := nodeconfig.ReadTokenFile(path); token != "" && token != old {
+			return true
+		}
+	}
+	return false
 }

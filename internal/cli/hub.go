@@ -20,13 +20,11 @@ import (
 	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/human"
 	"github.com/headwater/headwater/internal/identity"
+	"github.com/headwater/headwater/internal/node"
 	"github.com/headwater/headwater/internal/nodeconfig"
 )
 
-const (
-	tokenVariable  = "HEADWATER_TOKEN"
-	adminTokenFile = "admin.token"
-)
+const tokenVariable = "HEADWATER_TOKEN"
 
 // hubFlags say how to reach a hub, and how to show what it answers.
 type hubFlags struct {
@@ -41,6 +39,8 @@ type session struct {
 	*client.Client
 	*console
 	asJSON bool
+	// ownToken is the path of the hub's own token, if that is the one in use.
+	ownToken string
 }
 
 // callsHub gives a command the flags for reaching a hub, and makes it do run.
@@ -72,7 +72,8 @@ func (f *hubFlags) open() (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	token, err := f.findToken(config.DataDir)
+	ownToken := filepath.Join(config.DataDir, node.AdminTokenFile)
+	token, from, err := f.findToken(ownToken)
 	if err != nil {
 		return nil, err
 	}
@@ -81,29 +82,31 @@ func (f *hubFlags) open() (*session, error) {
 		addresses = token.Addresses
 	}
 	s := &session{Client: client.New(token, addresses, config.Dialer(addresses), true), console: newConsole(), asJSON: f.asJSON}
+	if from == ownToken {
+		s.ownToken = ownToken
+	}
 	s.Patience = f.patience
 	s.Retrying = func(err error) { s.say("Trying again for %s: %v", human.Span(f.patience), err) }
 	return s, nil
 }
 
-func (f *hubFlags) findToken(dataDir string) (identity.Token, error) {
+func (f *hubFlags) findToken(ownToken string) (token identity.Token, from string, err error) {
 	const hint = "`headwater token --role admin`, on the hub's machine, makes one"
-	text, from, err := f.readToken(dataDir)
+	text, from, err := f.readToken(ownToken)
 	if err != nil {
-		return identity.Token{}, err
+		return token, from, err
 	}
-	token, err := identity.ParseToken(text)
-	if err != nil {
-		return token, diag.Errorf(diag.Pos{}, "%s: %v", from, err).WithHint(hint)
+	if token, err = identity.ParseToken(text); err != nil {
+		return token, from, diag.Errorf(diag.Pos{}, "%s: %v", from, err).WithHint(hint)
 	}
 	if api.Role(token.Role) == api.Join {
-		return token, diag.Errorf(diag.Pos{}, "%s holds a join token, which can only enrol a node", from).WithHint("give an operator's token: " + hint)
+		return token, from, diag.Errorf(diag.Pos{}, "%s holds a join token, which can only enrol a node", from).WithHint("give an operator's token: " + hint)
 	}
-	return token, nil
+	return token, from, nil
 }
 
 // readToken returns the text of the token that takes precedence, and where it is from.
-func (f *hubFlags) readToken(dataDir string) (text, from string, err error) {
+func (f *hubFlags) readToken(ownToken string) (text, from string, err error) {
 	switch {
 	case f.token != "" && f.tokenFile != "":
 		return "", "", conflict("token", "token-file")
@@ -120,7 +123,7 @@ func (f *hubFlags) readToken(dataDir string) (text, from string, err error) {
 	case os.Getenv(tokenVariable) != "":
 		return os.Getenv(tokenVariable), tokenVariable, nil
 	}
-	from = filepath.Join(dataDir, adminTokenFile)
+	from = ownToken
 	const hint = "give --token-file or " + tokenVariable + "; or, on the first hub's machine, its --data-dir, as the user that runs it"
 	if text, err = nodeconfig.ReadTokenFile(from); errors.Is(err, fs.ErrNotExist) {
 		err = diag.Errorf(diag.Pos{}, "no token is given, and there is no %s", from).WithHint(hint)

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -49,6 +50,7 @@ func New(token identity.Token, addresses []string, d gate.Dialer, judgeTime bool
 	if len(addresses) == 0 {
 		addresses = token.Addresses
 	}
+	addresses = slices.Compact(slices.Sorted(slices.Values(addresses)))
 	h := d.Client(addresses, identity.PinnedTLS(token.Pin, token.Hub, judgeTime))
 	return &Client{Patience: DefaultPatience, silence: defaultSilence, http: h, token: token.String(), addresses: addresses, proxy: d.Proxy}
 }

@@ -27,7 +27,10 @@ type Config struct {
 	// PeerListen and PeerAdvertise are for the site's other nodes. Both are set, or neither.
 	PeerListen, PeerAdvertise string
 
-	Join         string   // A join token. An enrolled node needs none.
+	Join string // A join token. An enrolled node needs none.
+	// JoinGone is set, in place of Join, if the token's file does not exist. Only a node that has an
+	// identity may start in spite of it: any other would found a fleet.
+	JoinGone     *diag.Error
 	Hub          []string // Overrides the home hub's addresses.
 	Proxy        *url.URL
 	ProxyFromEnv bool // Proxy is from HTTPS_PROXY, so NO_PROXY applies. Dialer sees to that.

@@ -68,7 +68,7 @@ var settings = []*setting{
 	{flag: "join", secret: true, usage: "enrol with this join `token`",
 		set: func(c *Config, v value) *diag.Error { return v.token(&c.Join) }},
 	{flag: "join-file", usage: "enrol with the join token in this `file`",
-		set: func(c *Config, v value) *diag.Error { return v.tokenFile(&c.Join) }},
+		set: func(c *Config, v value) *diag.Error { return v.tokenFile(c) }},
 	{flag: "hub", shape: list, usage: "reach the hub at this `host:port`, in place of the token's addresses",
 		set: func(c *Config, v value) *diag.Error { return v.addAddress(&c.Hub) }},
 	{flag: "proxy", secret: true, usage: "reach the hub through this HTTP proxy's `URL`, or none (default: HTTPS_PROXY)",

@@ -1,8 +1,10 @@
 package nodeconfig
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"net/netip"
 	"net/url"
@@ -187,17 +189,21 @@ func (v value) token(to *string) *diag.Error {
 	return nil
 }
 
-func (v value) tokenFile(to *string) *diag.Error {
+func (v value) tokenFile(c *Config) *diag.Error {
 	var path string
 	mistake := v.path(&path)
 	if mistake != nil {
 		return mistake
 	}
 	var err error
-	if v.text, err = ReadTokenFile(path); err != nil {
-		return v.errorf("cannot be read: %v", err).WithHint("give the path of a file that holds a join token; a node that has enrolled can go without this setting")
+	if v.text, err = ReadTokenFile(path); err == nil {
+		return v.token(&c.Join)
 	}
-	return v.token(to)
+	mistake = v.errorf("cannot be read: %s", mask(err.Error())).WithHint("give the path of a file that holds a join token")
+	if errors.Is(err, fs.ErrNotExist) {
+		c.JoinGone, mistake = mistake, nil
+	}
+	return mistake
 }
 
 // ReadTokenFile returns a small file's text, without the space and byte order mark that editors add.

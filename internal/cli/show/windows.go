@@ -27,7 +27,7 @@ func (p *statusPage) windows(windows []api.OpenWindow, hub string) {
 }
 
 func (p *statusPage) window(w api.OpenWindow) {
-	which := "the first window, which has no rows yet,"
+	which := "the next window, which has no rows yet,"
 	if !w.End.IsZero() {
 		which = "the window that ends at " + instant(w.End)
 	}
