@@ -69,6 +69,9 @@ type testRun struct {
 	inboxes map[string]*memoryInbox
 	status  map[string]runtime.Status // When each task last ended.
 
+	// staff, if not nil, gives each start its nodes. What it returns is called after Restore.
+	staff func(*plan.Task, *runtime.Host, *runtime.Terms) func(*runtime.Task)
+
 	mu      sync.Mutex
 	notices []string
 }
@@ -142,10 +145,14 @@ func lineByLine(how turn) turn {
 	return how
 }
 
+func newBareHost() *runtime.Host {
+	return catalog.NewHost(nil, io.Discard, func(string) (string, bool) { return "", false })
+}
+
 // prepare makes, opens and restores a task.
 func (r *testRun) prepare(p *plan.Plan, planned *plan.Task, how turn) *runtime.Task {
 	var task *runtime.Task
-	host := catalog.NewHost(nil, io.Discard, func(string) (string, bool) { return "", false })
+	host := newBareHost()
 	host.Tuning = runtime.Tuning{
 		Workers: 1 + r.rand.IntN(2), BlockBytes: oneOf(r.rand, 1, 100, 250),
 		CommitEvery: oneOf(r.rand, time.Nanosecond, time.Millisecond), AlignBytes: oneOf(r.rand, 0, 1),
@@ -168,6 +175,10 @@ func (r *testRun) prepare(p *plan.Plan, planned *plan.Task, how turn) *runtime.T
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.notices = append(r.notices, text)
+	}
+	if r.staff != nil {
+		restored := r.staff(planned, host, &how.terms)
+		defer func() { restored(task) }()
 	}
 	task, err := runtime.NewFleetTask(p, planned, host, how.terms)
 	require.NoError(r, err)
@@ -214,8 +225,8 @@ func (r *testRun) start(p *plan.Plan, planned *plan.Task, how turn) *runtime.Tas
 	require.NotErrorIs(r, ctx.Err(), context.DeadlineExceeded, "%s is stuck: %+v", taskName(planned), task.Status())
 	cancel()
 	watcher.Wait()
-	if !errors.Is(err, errCrash) {
-		require.NoError(r, err)
+	if err != nil { // From another node it comes as text.
+		require.ErrorContains(r, err, errCrash.Error())
 	}
 	require.NoError(r, task.Close())
 	r.status[taskName(planned)] = task.Status()

@@ -25,55 +25,58 @@ func yieldSomewhere(run *testRun, site string, inherited runtime.Handover, sw ru
 }
 
 func TestEachRowCountsInOneVersion(t *testing.T) {
-	eachSeed(t, 40, func(t *testing.T, _ uint64, r *rand.Rand) {
-		dir, sites := t.TempDir(), []string{"a", "b"}
-		input := writeEvents(t, r, dir, sites...)
-		sizes := []int{10, oneOf(r, 5, 10, 15), oneOf(r, 4, 10)}
-		var runs []*testRun
-		for i, size := range sizes {
-			runs = append(runs, newCountingRun(t, r, dir, counting(fmt.Sprint("v", i), size, ""), sites...))
+	eachSeed(t, 40, func(t *testing.T, _ uint64, r *rand.Rand) { eachRowCountsInOneVersion(t, r, func(*testRun) {}) })
+}
+
+func eachRowCountsInOneVersion(t *testing.T, r *rand.Rand, setUp func(*testRun)) {
+	dir, sites := t.TempDir(), []string{"a", "b"}
+	input := writeEvents(t, r, dir, sites...)
+	sizes := []int{10, oneOf(r, 5, 10, 15), oneOf(r, 4, 10)}
+	var runs []*testRun
+	for i, size := range sizes {
+		runs = append(runs, newCountingRun(t, r, dir, counting(fmt.Sprint("v", i), size, ""), sites...))
+		setUp(runs[i])
+	}
+	hurried := false
+	handovers := map[string]runtime.Handover{}
+	for i, run := range runs[:2] {
+		sw := runtime.Switch{At: oneOf(r, progress.Start, atSecond(60)), Now: r.IntN(4) == 0, Next: runs[i+1].graph}
+		if r.IntN(10) == 0 {
+			sw.Next = nil
 		}
-		hurried := false
-		handovers := map[string]runtime.Handover{}
-		for i, run := range runs[:2] {
-			sw := runtime.Switch{At: oneOf(r, progress.Start, atSecond(60)), Now: r.IntN(4) == 0, Next: runs[i+1].graph}
-			if r.IntN(10) == 0 {
-				sw.Next = nil
-			}
-			hurried = hurried || sw.Now || sw.Next == nil
-			for _, site := range sites {
-				handovers[site] = yieldSomewhere(run, site, handovers[site], sw)
-			}
-		}
+		hurried = hurried || sw.Now || sw.Next == nil
 		for _, site := range sites {
-			for _, crashAt := range []int{1 + r.IntN(5), 0} {
-				runs[2].read(site, turn{terms: runtime.Terms{Handover: handovers[site]}, crashAt: crashAt})
-			}
+			handovers[site] = yieldSomewhere(run, site, handovers[site], sw)
 		}
-
-		var read, late, rejected int64
-		for i, run := range runs {
-			run.stumble()
-			run.finish()
-			require.True(t, run.merge(turn{}).Finished())
-			require.Empty(t, run.notices)
-			totals := run.totals()
-			read, late, rejected = read+totals.Read, late+totals.Late, rejected+totals.Rejected
-
-			ids, tallies := readIDs(t, dir, fmt.Sprint("v", i, "-*")), readTallies(t, dir, fmt.Sprint("v", i))
-			for _, w := range tallies {
-				late += int64(w.N)
-			}
-			if !hurried {
-				require.Equal(t, input.windows(sizes[i], func(e event) bool { return slices.Contains(ids, e.id) }), tallies, "version %d", i)
-			}
+	}
+	for _, site := range sites {
+		for _, crashAt := range []int{1 + r.IntN(5), 0} {
+			runs[2].read(site, turn{terms: runtime.Terms{Handover: handovers[site]}, crashAt: crashAt})
 		}
-		ids := slices.Sorted(slices.Values(readIDs(t, dir, "*")))
-		require.Len(t, ids, len(input.good))
-		require.Len(t, slices.Compact(ids), len(input.good))
-		require.EqualValues(t, []int64{int64(len(input.good) + input.bad), int64(input.bad), int64(len(input.good))},
-			[]int64{read, rejected, late}, "read, rejected, and late or tallied")
-	})
+	}
+
+	var read, late, rejected int64
+	for i, run := range runs {
+		run.stumble()
+		run.finish()
+		require.True(t, run.merge(turn{}).Finished())
+		require.Empty(t, run.notices)
+		totals := run.totals()
+		read, late, rejected = read+totals.Read, late+totals.Late, rejected+totals.Rejected
+
+		ids, tallies := readIDs(t, dir, fmt.Sprint("v", i, "-*")), readTallies(t, dir, fmt.Sprint("v", i))
+		for _, w := range tallies {
+			late += int64(w.N)
+		}
+		if !hurried {
+			require.Equal(t, input.windows(sizes[i], func(e event) bool { return slices.Contains(ids, e.id) }), tallies, "version %d", i)
+		}
+	}
+	ids := slices.Sorted(slices.Values(readIDs(t, dir, "*")))
+	require.Len(t, ids, len(input.good))
+	require.Len(t, slices.Compact(ids), len(input.good))
+	require.EqualValues(t, []int64{int64(len(input.good) + input.bad), int64(input.bad), int64(len(input.good))},
+		[]int64{read, rejected, late}, "read, rejected, and late or tallied")
 }
 
 func TestVersionsMeetAtTheBoundary(t *testing.T) {
