@@ -25,12 +25,16 @@ type Port struct {
 	requests chan *nats.Msg
 }
 
-// OpenPort takes the site's requests on a channel until Close. It sends an empty notice.
+// OpenPort takes the site's requests on a channel until Close. It displaces any other port of
+// that channel, and sends an empty notice.
 func OpenPort(store *broker.Account, site, channel string) (p *Port, err error) {
 	if err := CheckChannel(channel); err != nil {
 		return nil, err
 	}
 	p = &Port{conn: store.Conn(), notices: noticePrefix(site) + channel, requests: make(chan *nats.Msg, 2*MaxRequests)}
+	if err := p.conn.Publish(portSubject(site, channel), nil); err != nil {
+		return nil, err
+	}
 	if p.sub, err = p.conn.ChanSubscribe(portSubject(site, channel), p.requests); err != nil {
 		return nil, err
 	}
@@ -40,6 +44,9 @@ func OpenPort(store *broker.Account, site, channel string) (p *Port, err error) 
 
 // Requests gives those of one session in order. Any that find it full are lost.
 func (p *Port) Requests() <-chan *nats.Msg { return p.requests }
+
+// Displaces reports whether request is none, but says that another port has been opened.
+func Displaces(request *nats.Msg) bool { return request.Reply == "" }
 
 // Reply answers a request. The sender gets err as text.
 func (p *Port) Reply(request *nats.Msg, data []byte, err error) {

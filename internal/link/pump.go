@@ -19,7 +19,7 @@ const (
 
 	// A connection has a small buffer each way until it fills one.
 	smallBufferBytes = 1 << 10
-	largeBufferBytes = 64 << 10
+	largeBufferBytes = 16 << 10
 )
 
 // pump copies between a caller's connection and the front server.

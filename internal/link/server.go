@@ -17,8 +17,8 @@ import (
 	"github.com/headwater/headwater/internal/broker"
 )
 
-// maxConnections is how many one node may have at once. One more ends its oldest that is not admitted.
-const maxConnections = 4
+// maxUnadmitted is how many connections of one node may wait at once. One more ends the oldest.
+const maxUnadmitted = 3
 
 var (
 	errReplaced = errors.New("the node has connected again")
@@ -27,7 +27,7 @@ var (
 
 // ServerConfig describes a hub node's end of links.
 type ServerConfig struct {
-	Node string
+	Node string // This hub node, for the logs of the others.
 	// Admit may take seconds, and may call Ask. It turns a caller away with a *Refusal; after another
 	// error the caller soon tries again. Once admitted, a connection replaces older ones of that site
 	// and node, on every node of the hub. Nil admits all.
@@ -95,7 +95,7 @@ func (s *Server) add(r *relay) bool {
 	waiting := slices.DeleteFunc(slices.Clone(s.relays[r.name]), func(other *relay) bool {
 		return other.admitted.Load() || other.ctx.Err() != nil
 	})
-	if len(waiting) >= maxConnections-1 {
+	if len(waiting) >= maxUnadmitted {
 		waiting[0].end(errReplaced)
 	}
 	s.relays[r.name] = append(s.relays[r.name], r)
@@ -123,14 +123,15 @@ func (s *Server) promote(r *relay) error {
 	}
 	r.admitted.Store(true)
 	s.mu.Unlock()
-	return s.store.Publish(tookSubject, []byte(r.name+" "+s.front.server.ID()))
+	return s.store.Publish(tookSubject, []byte(r.name+" "+s.front.server.ID()+" "+s.config.Node))
 }
 
 // yield ends the link of a node that another hub node has admitted.
 func (s *Server) yield(m *nats.Msg) {
-	name, by, _ := strings.Cut(string(m.Data), " ")
-	if r := s.find(name); r != nil && by != s.front.server.ID() {
-		r.end(errReplaced)
+	name, rest, _ := strings.Cut(string(m.Data), " ")
+	front, node, _ := strings.Cut(rest, " ")
+	if r := s.find(name); r != nil && front != s.front.server.ID() {
+		r.end(fmt.Errorf("%w, to hub node %q", errReplaced, node))
 	}
 }
 

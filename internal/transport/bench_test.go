@@ -1,7 +1,9 @@
 package transport
 
 import (
+	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -55,5 +57,55 @@ func BenchmarkThroughput(b *testing.B) {
 				require.Empty(b, r.outbox.Err())
 			})
 		})
+	}
+}
+
+// BenchmarkReplicated fills an inbox of three copies, whose leader, reader and link are on three
+// nodes. Each operation is 256 frames.
+func BenchmarkReplicated(b *testing.B) {
+	r := newRig(b, fastLink)
+	r.spread()
+	for _, size := range []int{200, partBytes} {
+		b.Run(fmt.Sprint(size, "B"), func(b *testing.B) {
+			const frames = 256
+			frame := filled(1, size)
+			b.SetBytes(frames * int64(size))
+			for position := r.rebase(); b.Loop(); {
+				for range frames {
+					position = r.append(position, frame)
+				}
+				for range frames {
+					r.inbox.Release(r.expect(frame))
+				}
+			}
+		})
+	}
+}
+
+// BenchmarkResume reports how long after a link's return a frame arrives.
+func BenchmarkResume(b *testing.B) {
+	for _, outage := range []time.Duration{100 * time.Millisecond, 8 * time.Second} {
+		for _, fault := range []string{"cut", "silent"} {
+			b.Run(fmt.Sprint(fault, "/", outage), func(b *testing.B) {
+				r := newRig(b, "latency: 50ms, bandwidth: 2Mbit").start()
+				begin, end := r.network.Mute, r.network.Unmute
+				if fault == "cut" {
+					begin, end = func() { r.network.Cut("lyon") }, func() { r.network.Heal("lyon") }
+				}
+				var longest time.Duration
+				for position := r.send(0, "first"); b.Loop(); {
+					r.read("first")
+					begin()
+					position = r.append(position, []byte("held up"))
+					time.Sleep(outage)
+					end()
+					returned := time.Now()
+					r.read("held up")
+					longest = max(longest, time.Since(returned))
+					position = r.send(position, "first")
+				}
+				b.ReportMetric(longest.Seconds(), "s/resume")
+			})
+		}
 	}
 }

@@ -92,6 +92,9 @@ func (d *desk) run() (err error) {
 }
 
 func (d *desk) serve(request *nats.Msg) error {
+	if link.Displaces(request) {
+		return errors.New("the inbox has been opened again elsewhere")
+	}
 	if len(request.Data) > 0 && request.Data[0] == requestHello {
 		if err := d.store(); err != nil {
 			return err
@@ -185,7 +188,7 @@ func (d *desk) store() error {
 	if !errors.Is(err, broker.ErrConflict) {
 		return err
 	}
-	// The receiver's last owner, on another node, has not stopped yet.
+	// The inbox's last owner has stored something as it was displaced.
 	if _, err := d.findEnd(); err != nil || d.inbox.stored.Load() > last {
 		return err
 	}

@@ -37,7 +37,7 @@ func TestExactlyOnceUnderFaults(t *testing.T) {
 				case 0:
 					r.network.Cut("lyon")
 					run.work(5*time.Millisecond, random)
-					r.network.Heal("lyon")
+					r.heal()
 				case 1:
 					r.stopSender()
 					r.startSender()
@@ -47,13 +47,14 @@ func TestExactlyOnceUnderFaults(t *testing.T) {
 					run.read = run.receiverSaved
 				}
 			}
-			for run.read.frames < len(frames) {
+			for run.read.frames < len(frames) || run.sent.frames < len(frames) {
 				require.NoError(t, r.ctx.Err(), "stuck with %+v sent and %+v read", run.sent, run.read)
 				run.work(10*time.Millisecond, random)
 				run.saveReceiver()
 			}
+			run.saveReceiver()
 			r.expectNothing()
-			r.awaitTrim(run.read.position)
+			r.awaitTrim(run.sent.position, run.read.position)
 			require.Empty(t, r.outbox.Err())
 		})
 	}
@@ -93,7 +94,7 @@ func (f *faultRun) work(period time.Duration, random *rand.Rand) {
 			require.ErrorIs(f, err, context.DeadlineExceeded)
 			break
 		}
-		require.Equal(f, f.positions[f.read.frames], position)
+		require.Greater(f, position, f.read.position)
 		require.Equal(f, f.frames[f.read.frames], frame)
 		f.read = cursor{f.read.frames + 1, position}
 		if random.IntN(2) == 0 {

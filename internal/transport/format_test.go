@@ -8,40 +8,51 @@ import (
 )
 
 func TestFormatIsFixed(t *testing.T) {
-	first := point{}.next([]byte("ab"), true)
-	second := first.next([]byte("c"), false)
-	require.Equal(t, "010182016162a31536de", hex.EncodeToString(first.encoded))
-	require.Equal(t, "01008302634c1aa191", hex.EncodeToString(second.encoded))
+	first := point{}.next([]byte("ab"), true, false)
+	second := first.next([]byte("c"), false, false)
+	require.Equal(t, "02010182016162000000009106615c", hex.EncodeToString(first.encoded))
+	require.Equal(t, "0200028302639106615c855eb490", hex.EncodeToString(second.encoded))
 	require.True(t, second.follows(first.point))
-	require.False(t, second.follows(point{}))
+	require.False(t, second.follows(point{seq: 1}))
 	require.Equal(t, 32<<10, partBytes)
 
-	require.Equal(t, []byte{1, 1, 0, 7, 0x80, 1}, control{kind: kindHello, nonce: 7, limit: 128}.encode())
-	require.Equal(t, []byte{1, 2, 1, 2, 3, 4, 5}, control{kindStatus, 1, 2, 3, 4, 5}.encode())
-	require.Equal(t, []byte{1, 3}, control{kind: kindOpened}.encode())
-	require.Equal(t, []byte{1, 4, 9}, control{kind: kindReleased, released: 9}.encode())
+	record := encodeRecord(7, []message{first, second})
+	require.Equal(t, "02070f02010182016162000000009106615c0e0200028302639106615c855eb490", hex.EncodeToString(record))
+	entries, err := parseRecord(record, 3)
+	require.NoError(t, err)
+	require.Equal(t, place{3<<26 | 1<<18 | uint64(second.sum)&0x3ffff, 7 + 2*128 + 3, second.point}, entries[1].place)
 
-	_, err := parseMessage([]byte{2, 0, 0, 0, 0, 0, 0}, 1)
-	require.ErrorContains(t, err, "it has format 2")
-	_, err = parseControl([]byte{2, 1})
-	require.ErrorContains(t, err, "it has format 2")
+	require.Equal(t, []byte{2, 0, 0, 0, 0x80, 1}, control{limit: 128}.encode())
+	require.Equal(t, []byte{2, 1, 1, 2, 3, 4, 5}, control{true, 1, 2, 3, 4, 5}.encode())
+
+	_, err = parseMessage([]byte{3, 0, 0, 0, 0, 0, 0})
+	require.ErrorContains(t, err, "it has format 3")
+	_, err = parseControl([]byte{3, 1})
+	require.ErrorContains(t, err, "it has format 3")
+	_, err = parseRecord([]byte{3, 1}, 1)
+	require.ErrorContains(t, err, "it has format 3")
 }
 
 func FuzzFormats(f *testing.F) {
-	f.Add(point{}.next([]byte("ab"), true).encoded)
-	f.Add(control{kindStatus, 1, 2, 3, 4, 5}.encode())
+	m := point{}.next([]byte("ab"), true, false)
+	f.Add(m.encoded)
+	f.Add(encodeRecord(5, []message{m, voidMessage()}))
+	f.Add(control{true, 1, 2, 3, 4, 5}.encode())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if c, err := parseControl(data); err == nil {
 			again, err := parseControl(c.encode())
 			require.NoError(t, err)
 			require.Equal(t, c, again)
 		}
-		if m, err := parseMessage(data, 1); err == nil {
-			again := point{}.next(m.data, m.more)
-			parsed, err := parseMessage(again.encoded, 1)
+		if m, err := parseMessage(data); err == nil {
+			again := point{}.next(m.data, m.first, m.more)
+			parsed, err := parseMessage(again.encoded)
 			require.NoError(t, err)
 			require.Equal(t, again, parsed)
 			require.True(t, parsed.follows(point{}))
+		}
+		if entries, err := parseRecord(data, 9); err == nil {
+			require.EqualValues(t, 9, recordOf(entries[len(entries)-1].position))
 		}
 	})
 }

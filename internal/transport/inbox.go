@@ -35,7 +35,8 @@ type Inbox struct {
 }
 
 // OpenInbox opens the channel's inbox, on any node of the hub, before or after the sender starts.
-// The sender pauses while it is closed, or the frames that are not released come to limitBytes.
+// The sender pauses while it is closed, or the frames that are not released come to limitBytes. Any
+// other Inbox of the channel fails.
 //
 // after is the position that the receiver's checkpoint covers, or 0: reading resumes there, and it
 // counts as released. If the stream does not have it, reading starts at the oldest frame.
@@ -84,7 +85,8 @@ func (i *Inbox) seek(after, first uint64) error {
 		}
 	}
 	if first > max(recordOf(after), 1) {
-		i.stream.lost("frames from site %s that the checkpoint does not cover have left the inbox", i.channel.From)
+		i.stream.lost("frames from site %s that the checkpoint does not cover have left the inbox, and are lost unless the site still has them", i.channel.From)
+		i.meetHole()
 	}
 	i.foreign, i.loaded = after, first-1
 	for len(i.unread) == 0 && i.loaded < i.stored.Load() {
@@ -130,13 +132,19 @@ func (i *Inbox) Next(ctx context.Context) (frame []byte, position uint64, err er
 func (i *Inbox) loadNext() (err error) {
 	i.loaded++
 	if i.unread, err = loadRecord(i.stream, i.loaded); i.stream.skips(err) {
-		// The sender still has all that is not released. To keep the order, it sends it all again.
-		if !i.holed {
-			i.broken.signal()
-		}
-		i.parts, i.holed, err = nil, true, nil
+		i.meetHole()
+		return nil
 	}
 	return err
+}
+
+// meetHole has the sender send again all that it holds. To keep the order, what the inbox has until
+// then is passed over.
+func (i *Inbox) meetHole() {
+	if !i.holed {
+		i.broken.signal()
+	}
+	i.parts, i.holed = nil, true
 }
 
 // collect takes a part, and reports whether that completes a frame.

@@ -10,16 +10,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/headwater/headwater/internal/broker"
-	"github.com/headwater/headwater/internal/diag"
-	"github.com/headwater/headwater/internal/topology"
-	"github.com/headwater/headwater/internal/wan"
+	"github.com/headwater/headwater/internal/link"
+	"github.com/headwater/headwater/internal/link/linktest"
 )
 
 const (
 	fastLink = "latency: 1ms, bandwidth: unlimited"
 	roomy    = 1 << 30
-	// hang is how long a test waits for something that must happen.
-	hang = 3 * time.Minute
+	hang     = linktest.Hang
 	// glance is how long it waits for something that must not.
 	glance = 100 * time.Millisecond
 )
@@ -29,30 +27,22 @@ type rig struct {
 	testing.TB
 	ctx                    context.Context
 	channel                Channel
-	link                   topology.Link
-	network                *wan.Network
+	network                *linktest.Path
+	salvage                func(stream, what string)
 	senderDir, receiverDir string
 	outLimit, inLimit      int64
 
 	sender, receiver *broker.Broker
-	addr             string
-	cred             broker.Credential
-	peer             *Peer
+	hub              *linktest.Hub
+	peer             *link.Peer
 	outbox           *Outbox
 	inbox            *Inbox
 }
 
-func newRig(t testing.TB, link string) *rig {
-	parsed, err := topology.Parse(&diag.Source{Text: "sites: [{name: hub, tier: hub}, {name: lyon, tier: spoke}]\ndefaults: {cross-region: {" + link + "}}"})
-	require.NoError(t, err)
+func newRig(t testing.TB, path string) *rig {
 	ctx, cancel := context.WithTimeout(t.Context(), hang)
-	r := &rig{
-		TB: t, ctx: ctx, channel: Channel{"c1", "lyon", "hub"}, link: parsed.Link("lyon", "hub"),
-		network: wan.New(parsed), outLimit: roomy, inLimit: roomy,
-	}
 	t.Cleanup(cancel)
-	t.Cleanup(r.network.Close)
-	return r
+	return &rig{TB: t, ctx: ctx, channel: Channel{"c1", "lyon", "hub"}, network: linktest.NewPath(t, path), outLimit: roomy, inLimit: roomy}
 }
 
 func (r *rig) onDisk() *rig {
@@ -67,20 +57,15 @@ func (r *rig) start() *rig {
 	return r
 }
 
-func (r *rig) startBroker(c broker.Config) *broker.Broker {
-	b, err := broker.Start(c)
-	require.NoError(r, err)
-	r.Cleanup(b.Close)
-	return b
+func (r *rig) startReceiver() {
+	r.receiver = linktest.Broker(r, broker.Config{Site: "hub", Dir: r.receiverDir, Salvage: r.salvage})
+	r.serve(r.receiver)
 }
 
-func (r *rig) startReceiver() {
-	r.receiver = r.startBroker(broker.Config{Site: "hub", Dir: r.receiverDir, Listen: true, Secret: "outlives the broker"})
-	var err error
-	r.cred, err = r.receiver.Admit("lyon")
-	require.NoError(r, err)
-	r.addr, err = r.network.Route("lyon", "hub", r.receiver.Addr())
-	require.NoError(r, err)
+// serve leads new connections to a node of the hub.
+func (r *rig) serve(node *broker.Broker) {
+	r.hub = linktest.NewHub(r, node, link.ServerConfig{})
+	r.network.To(r.hub)
 }
 
 func (r *rig) openInbox(after uint64) {
@@ -91,9 +76,13 @@ func (r *rig) openInbox(after uint64) {
 }
 
 func (r *rig) startSender() {
-	r.sender = r.startBroker(broker.Config{Site: "lyon", Dir: r.senderDir})
-	r.peer = Dial(r.sender, r.addr, r.cred, r.link)
+	r.sender = linktest.Broker(r, broker.Config{Site: "lyon", Dir: r.senderDir, Salvage: r.salvage})
+	r.peer = link.Dial(link.PeerConfig{Dial: r.network.Dial, Link: r.network.Link})
 	r.Cleanup(r.peer.Close)
+	r.openOutbox()
+}
+
+func (r *rig) openOutbox() {
 	var err error
 	r.outbox, err = OpenOutbox(r.sender, r.peer, r.channel, r.outLimit)
 	require.NoError(r, err)
@@ -107,14 +96,22 @@ func (r *rig) stopSender() {
 	r.outbox.Close()
 }
 
-// The link is cut meanwhile, so that nothing dials the freed port, which anybody may take.
-func (r *rig) restartReceiver(after uint64) {
-	r.network.Cut("hub")
-	defer r.network.Heal("hub")
+func (r *rig) stopReceiver() {
 	r.receiver.Close()
+	r.hub.Close()
 	r.inbox.Close()
+}
+
+func (r *rig) restartReceiver(after uint64) {
+	r.stopReceiver()
 	r.startReceiver()
 	r.openInbox(after)
+	r.peer.Retry()
+}
+
+func (r *rig) heal() {
+	r.network.Heal("lyon")
+	r.peer.Retry()
 }
 
 func (r *rig) append(after uint64, frame []byte) uint64 {
@@ -144,31 +141,53 @@ func (r *rig) expectNothing() {
 	require.ErrorIs(r, err, context.DeadlineExceeded)
 }
 
-// awaitTrim waits until both streams start at position.
-func (r *rig) awaitTrim(position uint64) {
+func (r *rig) await(condition func() bool) {
 	r.Helper()
-	for _, s := range []*broker.Stream{r.inbox.stream, r.outbox.stream} {
-		require.Eventually(r, func() bool {
+	require.Eventually(r, condition, hang, 2*time.Millisecond)
+}
+
+// awaitTrim waits until the streams start at a frame's two positions.
+func (r *rig) awaitTrim(sent, read uint64) {
+	r.Helper()
+	for s, want := range map[box]uint64{r.outbox.stream: sent, r.inbox.stream: recordOf(read)} {
+		r.await(func() bool {
 			first, _, err := s.Bounds()
-			return err == nil && first == position
-		}, hang, 5*time.Millisecond)
+			return err == nil && first == want
+		})
 	}
 }
 
-func (r *rig) failure() error {
-	select {
-	case err := <-r.outbox.Err():
-		return err
-	case <-r.ctx.Done():
-		return r.ctx.Err()
-	}
+func (r *rig) awaitSent() {
+	r.Helper()
+	r.await(func() bool { return !r.outbox.Unsent() })
 }
 
-func (r *rig) wanBytes() (total int64) {
-	for _, direction := range r.network.Traffic() {
-		total += direction.Bytes
+// send appends frames of text, and waits until each is stored on its own.
+func (r *rig) send(after uint64, frames ...string) uint64 {
+	r.Helper()
+	for _, frame := range frames {
+		after = r.append(after, []byte(frame))
+		r.awaitSent()
 	}
-	return total
+	return after
+}
+
+func (r *rig) read(frames ...string) (position uint64) {
+	r.Helper()
+	for _, frame := range frames {
+		got, at, err := r.inbox.Next(r.ctx)
+		require.NoError(r, err)
+		require.Equal(r, frame, string(got))
+		position = at
+	}
+	return position
+}
+
+// settle releases a position, and waits until the sender holds nothing more.
+func (r *rig) settle(position uint64) {
+	r.Helper()
+	r.inbox.Release(position)
+	r.await(func() bool { return r.outbox.Backlog() == 0 })
 }
 
 func filled(seed, size int) []byte {

@@ -16,17 +16,17 @@ func TestFramesOfEverySizePassSmallBoxes(t *testing.T) {
 	r := newRig(t, fastLink)
 	r.outLimit, r.inLimit = 100, 100
 	r.start()
-	position, huge := uint64(0), MaxFrameBytes
+	position, read, huge := uint64(0), uint64(0), MaxFrameBytes
 	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		huge /= 16 // The race detector makes each copy twenty times slower.
 	}
 	for i, size := range []int{0, 1, partBytes - 1, partBytes, partBytes + 1, 3 * partBytes, huge, 5} {
 		frame := filled(i, size)
 		position = r.append(position, frame)
-		require.Equal(t, position, r.expect(frame))
-		r.inbox.Release(position)
+		read = r.expect(frame)
+		r.inbox.Release(read)
 	}
-	r.awaitTrim(position)
+	r.awaitTrim(position, read)
 	_, err := r.outbox.Append(r.ctx, position, make([]byte, MaxFrameBytes+1))
 	require.ErrorContains(t, err, "over the limit of 64 MiB")
 }
@@ -67,15 +67,16 @@ func TestFullOutboxWaitsForARelease(t *testing.T) {
 	r.start()
 	frame := filled(1, 1000)
 	r.append(r.append(0, frame), frame)
-	r.expect(frame)
+	read := r.expect(frame)
+	require.EqualValues(t, 2*cost(frame), r.outbox.Backlog())
 	_, err := r.outbox.Append(r.briefly(), 2, frame)
 	require.ErrorIs(t, err, context.DeadlineExceeded, "reading is not releasing")
 	require.EqualValues(t, 2, r.append(1, frame), "a repeat needs no room")
 
 	r.network.Cut("lyon")
-	r.inbox.Release(1)
+	r.inbox.Release(read)
 	<-r.briefly().Done()
-	r.network.Heal("lyon")
+	r.heal()
 	require.EqualValues(t, 3, r.append(2, frame))
 }
 
@@ -88,9 +89,10 @@ func TestFullInboxLeavesFramesAtTheSender(t *testing.T) {
 		r.append(uint64(i), filled(i, 1000))
 	}
 	r.expect(filled(0, 1000))
-	r.expect(filled(1, 1000))
+	read := r.expect(filled(1, 1000))
 	r.expectNothing()
-	r.inbox.Release(2)
+	require.True(t, r.outbox.Unsent())
+	r.inbox.Release(read)
 	r.expect(filled(2, 1000))
 	r.expect(filled(3, 1000))
 }
@@ -101,11 +103,12 @@ func TestAppendIsIdempotent(t *testing.T) {
 	frames := [][]byte{filled(0, 10), filled(1, 2*partBytes), filled(2, 3*partBytes)}
 	r.append(r.append(0, frames[0]), frames[1])
 	r.expect(frames[0])
-	r.inbox.Release(r.expect(frames[1]))
-	r.awaitTrim(3)
+	read := r.expect(frames[1])
+	r.inbox.Release(read)
+	r.awaitTrim(3, read)
 	// A crash leaves one part of the third frame, which the receiver keeps to itself.
 	last, _ := r.outbox.span()
-	require.NoError(t, r.outbox.store(last.next(frames[2][:partBytes], true)))
+	require.NoError(t, r.outbox.store(last.next(frames[2][:partBytes], true, true)))
 	r.expectNothing()
 	r.stopSender()
 
@@ -116,44 +119,7 @@ func TestAppendIsIdempotent(t *testing.T) {
 	_, err := r.outbox.Append(r.ctx, 3, frames[0])
 	require.ErrorContains(t, err, "differs from the one that was sent")
 	_, err = r.outbox.Append(r.ctx, 7, frames[0])
-	require.ErrorIs(t, err, broker.ErrDamaged)
-}
-
-func TestWipedSenderIsAnError(t *testing.T) {
-	t.Parallel()
-	for rewritten, want := range []string{"ahead of the outbox", "other frames than the outbox"} {
-		r := newRig(t, fastLink).start()
-		r.append(0, []byte("old"))
-		r.expect([]byte("old"))
-		r.stopSender()
-		r.network.Cut("lyon")
-		r.startSender()
-		for i := range 2 * rewritten {
-			r.append(uint64(i), []byte("new"))
-		}
-		r.network.Heal("lyon")
-		require.ErrorContains(t, r.failure(), want)
-		_, err := r.outbox.Append(r.ctx, 0, nil)
-		require.ErrorIs(t, err, broker.ErrDamaged)
-		r.expectNothing()
-	}
-}
-
-func TestWipedReceiverIsAnError(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, fastLink).start()
-	r.append(r.append(0, nil), nil)
-	r.expect(nil)
-	r.inbox.Release(r.expect(nil))
-	r.inbox.Close() // Its last word is the release.
-	r.awaitTrim(2)
-	_, err := OpenInbox(r.receiver, r.channel, 1, roomy)
-	require.ErrorContains(t, err, "trimmed to 2 but the receiver resumes at 1")
-
-	r.restartReceiver(0)
-	require.ErrorContains(t, r.failure(), "behind the outbox's trim at 2")
-	_, err = OpenInbox(r.receiver, r.channel, 2, roomy)
-	require.ErrorContains(t, err, "ends at 0 but the receiver had reached 2")
+	require.ErrorIs(t, err, ErrDiverged)
 }
 
 func TestShipperRecoversFromARefusal(t *testing.T) {
@@ -161,9 +127,9 @@ func TestShipperRecoversFromARefusal(t *testing.T) {
 	r := newRig(t, fastLink).start()
 	r.append(0, []byte("one"))
 	r.expect([]byte("one"))
-	// An earlier connection's copy of the next message gets in first.
+	// The receiver's last owner stores the next message first.
 	last, _ := r.outbox.span()
-	require.NoError(t, r.inbox.stream.Append(1, last.next([]byte("two"), false).encoded))
+	require.NoError(t, r.inbox.stream.Append(1, encodeRecord(last.offset, []message{last.next([]byte("two"), true, false)})))
 	r.append(r.append(1, []byte("two")), []byte("three"))
 	r.expect([]byte("two"))
 	r.expect([]byte("three"))
@@ -172,23 +138,41 @@ func TestShipperRecoversFromARefusal(t *testing.T) {
 
 func TestDamagedMessageIsAnError(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, fastLink)
-	r.startReceiver()
-	r.openInbox(0)
-	m := point{}.next([]byte("frame"), false)
+	r := newRig(t, fastLink).start()
+	read := r.send(0, "one")
+	r.inbox.Close()
+	m := point{}.next([]byte("frame"), true, false)
 	m.data[0] ^= 1
-	require.NoError(t, r.inbox.stream.Append(0, m.encoded))
-	_, _, err := r.inbox.Next(r.ctx)
+	require.NoError(t, r.inbox.stream.Append(read, encodeRecord(0, []message{m})))
+	_, err := OpenInbox(r.receiver, r.channel, 0, roomy)
 	require.ErrorIs(t, err, broker.ErrDamaged)
 }
 
-func TestWrongCredentialIsAnError(t *testing.T) {
+func TestPausedHubStoresNothing(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, fastLink)
-	r.startReceiver()
-	r.cred.Password = "wrong"
-	r.startSender()
-	require.ErrorContains(t, r.failure(), "refuses the credential of site lyon")
+	r := newRig(t, fastLink).start()
+	sent := r.send(0, "one")
+	r.read("one")
+	r.hub.Pause(true)
+	r.append(sent, []byte("two"))
+	r.expectNothing()
+	require.True(t, r.outbox.Unsent())
+	r.hub.Pause(false)
+	r.read("two")
+	r.awaitSent()
+}
+
+func TestFramesGoOnAfterSilentDropping(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, fastLink).start()
+	sent := r.send(0, "one")
+	r.network.Mute()
+	r.append(sent, []byte("two"))
+	r.read("one")
+	r.expectNothing()
+	r.network.Unmute()
+	r.read("two")
+	r.expectNothing()
 }
 
 func TestEndsWakeWhoeverWaits(t *testing.T) {
@@ -211,7 +195,7 @@ func TestMisuseIsAnError(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, fastLink).start()
 	_, err := OpenOutbox(r.sender, r.peer, Channel{"a.>", "lyon", "hub"}, roomy)
-	require.ErrorContains(t, err, "a stream's name")
+	require.ErrorContains(t, err, "a channel's name")
 	_, err = OpenInbox(r.receiver, Channel{"c2", "lyon", "hub"}, 0, 0)
 	require.ErrorContains(t, err, "limit must be positive")
 	r.inbox.Release(1)
@@ -233,14 +217,15 @@ func TestThinLink(t *testing.T) {
 func TestProtocolCostsFewBytes(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, fastLink).start()
-	const frames, size, handshake, perFrame = 10, 1100, 1300, 150
+	const frames, size, handshake, perFrame = 10, 1100, 400, 60
+	var read uint64
 	for i := range frames {
 		r.append(uint64(i), filled(i, size))
-		r.inbox.Release(r.expect(filled(i, size)))
+		read = r.expect(filled(i, size))
 	}
-	r.awaitTrim(frames)
-	busy := r.wanBytes()
+	r.settle(read)
+	busy := r.network.Bytes()
 	require.Less(t, busy, int64(handshake+frames*(size+perFrame)))
 	r.expectNothing()
-	require.Equal(t, busy, r.wanBytes(), "an idle link is quiet")
+	require.Equal(t, busy, r.network.Bytes(), "an idle link is quiet")
 }
