@@ -3,7 +3,6 @@ package broker
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -20,7 +19,7 @@ const (
 	requestTimeout = 2 * time.Minute
 	// The users of a stream bound its size, so the server's own quota is out of reach.
 	quotaBytes = 1 << 60
-	// A handshake, and a ping behind queued data, must fit on the slowest link that a topology allows.
+	// A handshake, and a ping behind queued data, must fit even while the process is starved or stopped.
 	authTimeoutSeconds = 60
 	maxPingsOut        = 10
 )
@@ -39,11 +38,6 @@ type Config struct {
 	Salvage func(stream, what string)
 	// Log, if not nil, gets the server's warnings and errors. It must not call the broker.
 	Log func(string)
-	// Listen opens a free port on 127.0.0.1. Without it the broker has no socket.
-	Listen bool
-	// Secret is what credentials derive from. Give one only if they must outlive the broker:
-	// "" picks a random one.
-	Secret string
 }
 
 // Broker is a running server. Its methods are safe for concurrent use.
@@ -63,14 +57,9 @@ type store struct {
 	giveUp   context.CancelCauseFunc
 	failOnce sync.Once
 	nodes    atomic.Int64
-	watches  watches
-	localKey string // Signs the credentials of this process.
 
 	dumping   sync.Mutex
 	heldSince atomic.Pointer[time.Time] // Since when a dump keeps trims off, or nil.
-
-	registering sync.Mutex
-	registered  map[string]*server.Account
 
 	mu       sync.Mutex
 	options  *server.Options // A copy that the server does not touch.
@@ -80,12 +69,9 @@ type store struct {
 
 // Start runs a broker, and recovers the streams in c.Dir. It does not wait for a quorum.
 func Start(c Config) (*Broker, error) {
-	if c.Secret == "" {
-		c.Secret = rand.Text()
-	}
 	b := &Broker{ctx: context.Background(), store: &store{
-		config: c, storeDir: c.Dir, failed: make(chan error, 1), localKey: rand.Text(),
-		registered: map[string]*server.Account{}, accounts: map[string]*session{},
+		config: c, storeDir: c.Dir, failed: make(chan error, 1),
+		accounts: map[string]*session{},
 	}}
 	b.log = &serverLog{echo: c.Log, fail: b.fail}
 	b.working, b.giveUp = context.WithCancelCause(context.Background())
@@ -108,10 +94,9 @@ func (b *Broker) start() (err error) {
 		return err
 	}
 	b.options = &server.Options{
-		ServerName: "hw", // Every handshake carries it over the WAN.
+		ServerName: "hw",
 		Host:       "127.0.0.1",
-		Port:       server.RANDOM_PORT,
-		DontListen: !b.config.Listen,
+		DontListen: true,
 		NoSigs:     true,
 
 		JetStream:          true,
@@ -120,7 +105,7 @@ func (b *Broker) start() (err error) {
 		JetStreamMaxMemory: quotaBytes,
 		JetStreamMaxStore:  quotaBytes,
 
-		CustomClientAuthentication: gate{b},
+		CustomClientAuthentication: usher{b.store},
 		AuthTimeout:                authTimeoutSeconds,
 		DisableShortFirstPing:      true,
 		MaxPingsOut:                maxPingsOut,
@@ -139,10 +124,9 @@ func (b *Broker) start() (err error) {
 	for b.clustered() && b.server.ClusterAddr() == nil && !b.log.failed() {
 		time.Sleep(time.Millisecond) // The port for routes opens in the background.
 	}
-	if !b.server.JetStreamEnabled() || b.log.failed() || b.config.Listen && b.server.Addr() == nil {
+	if !b.server.JetStreamEnabled() || b.log.failed() {
 		return errors.New("the server did not come up")
 	}
-	b.registered[""] = b.server.GlobalAccount()
 	if !b.clustered() {
 		return nil
 	}
@@ -181,17 +165,6 @@ func (b *Broker) fail(cause error) {
 
 func (b *Broker) durable() bool { return b.config.Dir != "" }
 
-// Site returns the name of the broker's site.
-func (b *Broker) Site() string { return b.config.Site }
-
-// Addr returns the host and port on which the broker listens, or "" if it does not.
-func (b *Broker) Addr() string {
-	if addr := b.server.Addr(); addr != nil {
-		return addr.String()
-	}
-	return ""
-}
-
 // Close stops the broker. Whatever still uses it gets errors. It may be called again.
 func (b *Broker) Close() {
 	b.mu.Lock()
@@ -203,10 +176,6 @@ func (b *Broker) Close() {
 	for _, a := range b.accounts {
 		a.conn.Close()
 	}
-	// An account that is half registered must not meet a server that is half stopped.
-	b.registering.Lock()
-	b.registered = nil
-	b.registering.Unlock()
 	if b.server == nil {
 		return
 	}

@@ -4,10 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
-	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/require"
 )
 
@@ -19,16 +17,16 @@ func start(t testing.TB, c Config) *Broker {
 	return b
 }
 
-func open(b *Broker, site string) (*Stream, error) {
-	account, err := b.account(site)
+func open(b *Broker) (*Stream, error) {
+	account, err := b.Local()
 	if err != nil {
 		return nil, err
 	}
 	return account.OpenStream("s")
 }
 
-func mustOpen(t testing.TB, b *Broker, site string) *Stream {
-	s, err := open(b, site)
+func mustOpen(t testing.TB, b *Broker) *Stream {
+	s, err := open(b)
 	require.NoError(t, err)
 	return s
 }
@@ -43,7 +41,7 @@ func requireBounds(t *testing.T, s *Stream, want ...uint64) {
 func TestStream(t *testing.T) {
 	for _, dir := range []string{"", t.TempDir()} {
 		b := start(t, Config{Dir: dir})
-		s := mustOpen(t, b, "")
+		s := mustOpen(t, b)
 		requireBounds(t, s, 0, 0)
 		for after, text := range []string{"one", "two", "three"} {
 			require.NoError(t, s.Append(uint64(after), []byte(text)))
@@ -70,8 +68,8 @@ func TestMemoryBrokerHasNoFileOrSocket(t *testing.T) {
 	t.Setenv("TMPDIR", temp)
 	t.Setenv("TMP", temp)
 	b := start(t, Config{})
-	require.Empty(t, b.Addr())
-	require.NoError(t, mustOpen(t, b, "lyon").Append(0, []byte("x")))
+	require.Nil(t, b.server.Addr())
+	require.NoError(t, mustOpen(t, b).Append(0, []byte("x")))
 	for range 2 {
 		left, err := os.ReadDir(temp)
 		require.NoError(t, err)
@@ -80,54 +78,12 @@ func TestMemoryBrokerHasNoFileOrSocket(t *testing.T) {
 	}
 }
 
-func TestAccountsKeepTheirStreamsOverARestart(t *testing.T) {
-	dir, sites := t.TempDir(), []string{"", "北京.1", "$G"}
-	b := start(t, Config{Dir: dir})
-	for _, site := range sites {
-		require.NoError(t, mustOpen(t, b, site).Append(0, []byte("from "+site)))
-	}
-	b.Close()
-	b = start(t, Config{Dir: dir})
-	for _, site := range sites {
-		data, err := mustOpen(t, b, site).Read(1)
-		require.NoError(t, err)
-		require.Equal(t, "from "+site, string(data))
-	}
-}
-
-func TestOnlyACredentialOpensOnlyItsAccount(t *testing.T) {
-	b := start(t, Config{Listen: true})
-	require.Contains(t, b.Addr(), "127.0.0.1:")
-	cred, err := b.Admit("lyon")
-	require.NoError(t, err)
-	foreign, err := start(t, Config{}).Admit("lyon")
-	require.NoError(t, err)
-	for _, wrong := range []Credential{{}, {"lyon", ""}, {"nice", cred.Password}, {"", cred.Password}, foreign} {
-		_, err := nats.Connect(b.Addr(), nats.UserInfo(wrong.User, wrong.Password))
-		require.ErrorIs(t, err, nats.ErrAuthorization)
-	}
-
-	own, other, local := mustOpen(t, b, "lyon"), mustOpen(t, b, "nice"), mustOpen(t, b, "")
-	refused := make(chan error, 1)
-	conn, err := nats.Connect(b.Addr(), nats.UserInfo(cred.User, cred.Password),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { refused <- err }))
-	require.NoError(t, err)
-	defer conn.Close()
-	_, err = conn.Request("s", []byte("x"), time.Minute)
-	require.NoError(t, err)
-	require.NoError(t, conn.Publish("$JS.API.STREAM.PURGE.s", nil))
-	require.ErrorIs(t, <-refused, nats.ErrPermissionViolation)
-	requireBounds(t, own, 1, 1)
-	requireBounds(t, other, 0, 0)
-	requireBounds(t, local, 0, 0)
-}
-
 func TestCrashDuringStreamCreation(t *testing.T) {
 	// The server writes the description and then its checksum.
 	for _, unwritten := range [][]string{{server.JetStreamMetaFileSum}, {server.JetStreamMetaFileSum, server.JetStreamMetaFile, "msgs"}} {
 		dir := t.TempDir()
 		b := start(t, Config{Dir: dir})
-		mustOpen(t, b, "")
+		mustOpen(t, b)
 		b.Close()
 		streamDir := filepath.Join(dir, "jetstream", "$G", "streams", "s")
 		for _, name := range unwritten {
@@ -135,7 +91,7 @@ func TestCrashDuringStreamCreation(t *testing.T) {
 		}
 		for after := range uint64(2) {
 			b = start(t, Config{Dir: dir})
-			require.NoError(t, mustOpen(t, b, "").Append(after, []byte("x")))
+			require.NoError(t, mustOpen(t, b).Append(after, []byte("x")))
 			b.Close()
 		}
 		require.FileExists(t, filepath.Join(streamDir, server.JetStreamMetaFileSum))
@@ -145,14 +101,14 @@ func TestCrashDuringStreamCreation(t *testing.T) {
 func TestLostMessagesAreAnError(t *testing.T) {
 	dir := t.TempDir()
 	b := start(t, Config{Dir: dir})
-	require.NoError(t, mustOpen(t, b, "").Append(0, []byte("x")))
+	require.NoError(t, mustOpen(t, b).Append(0, []byte("x")))
 	b.Close()
 	stored, err := os.ReadFile(filepath.Join(dir, "marks", "s.reached"))
 	require.NoError(t, err)
 	require.Equal(t, []byte{1, 1, 0, 0, 0, 0, 0, 0, 0}, stored[:markBytes-4], "the format of a mark is fixed")
 
 	require.NoError(t, os.RemoveAll(filepath.Join(dir, "jetstream")))
-	_, err = open(start(t, Config{Dir: dir}), "")
+	_, err = open(start(t, Config{Dir: dir}))
 	require.ErrorIs(t, err, ErrDamaged)
 }
 
@@ -172,8 +128,6 @@ func TestBadNames(t *testing.T) {
 		_, err := account.OpenStream(name)
 		require.ErrorContains(t, err, "a stream's name", name)
 	}
-	_, err = b.Admit("")
-	require.ErrorContains(t, err, "the name of a remote site")
 }
 
 func BenchmarkStartWithOneStream(b *testing.B) {
@@ -181,12 +135,12 @@ func BenchmarkStartWithOneStream(b *testing.B) {
 		b.Run(where, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				c := Config{Listen: true}
+				c := Config{}
 				if where == "disk" {
 					c.Dir = b.TempDir()
 				}
 				broker := start(b, c)
-				mustOpen(b, broker, "")
+				mustOpen(b, broker)
 				broker.Close()
 			}
 		})

@@ -159,7 +159,7 @@ func (b *Broker) RemoveNode(ctx context.Context, name string) error {
 	if !b.clustered() {
 		return nil
 	}
-	a, err := b.WithContext(ctx).account(systemUser)
+	a, err := b.WithContext(ctx).system()
 	if err != nil {
 		return err
 	}

@@ -41,6 +41,7 @@ func TestRaftTimingIsWithinReach(t *testing.T) {
 func TestClusterAppends(t *testing.T) {
 	t.Parallel()
 	site := newSite(t, "a", "b", "c")
+	require.Nil(t, site.nodes["a"].server.Addr(), "no client can connect from outside")
 	streams := []*Stream{named(t, site.nodes["a"], "s"), named(t, site.nodes["b"], "s"), named(t, site.nodes["c"], "s")}
 	for seq := uint64(1); seq <= 60; seq++ {
 		appendNumbers(t, streams[seq%3], seq, seq)

@@ -43,7 +43,7 @@ func dump(t testing.TB, b *Broker) []byte {
 // contents lists what a dump holds, apart from how it is stored.
 func contents(t testing.TB, dump []byte) (lines []string) {
 	require.NoError(t, readDump(bytes.NewReader(dump), func(h dumpHead, r *dumpReader) error {
-		lines = append(lines, fmt.Sprint(h.Config.Name, " ", h.First, h.Last, h.Config.MaxBytes, h.Config.MaxMsgsPer, h.Config.RePublish))
+		lines = append(lines, fmt.Sprint(h.Config.Name, " ", h.First, h.Last, h.Config.MaxBytes, h.Config.MaxMsgsPer))
 		_, err := r.messages(func(m dumpMessage) error {
 			lines = append(lines, fmt.Sprintf("%d %d %s %q %x", m.seq, m.unixNano, m.subject, m.header, sha256.Sum256(m.data)))
 			return nil
@@ -65,9 +65,8 @@ func fill(t testing.TB, b *Broker, bigBytes int) {
 	drained := named(t, b, "drained")
 	require.NoError(t, drained.Append(0, nil))
 	require.NoError(t, drained.TrimBefore(2))
-	_, stop, err := local(t, b).WatchStream("watched", func(uint64) {})
+	_, err := local(t, b).OpenRing("ring", 1<<20)
 	require.NoError(t, err)
-	stop()
 	bucket(t, b, "leases")
 	records := bucket(t, b, "records")
 	for _, key := range []string{"a", "b", "b", "c", "b"} {

@@ -22,8 +22,8 @@ import (
 const nodeVariable = "HEADWATER_TEST_NODE"
 
 type childNode struct {
-	Dir     string
-	Cluster Cluster
+	Dir, Name string
+	Peers     map[string]string
 }
 
 func TestMain(m *testing.M) {
@@ -39,9 +39,9 @@ func runChild(text string) error {
 	if err := json.Unmarshal([]byte(text), &c); err != nil {
 		return err
 	}
-	c.Cluster.TLS = siteTLS(1)
+	cluster := &Cluster{Node: c.Name, Listen: c.Peers[c.Name], Peers: c.Peers, TLS: siteTLS(1)}
 	salvage := func(stream, what string) { fmt.Fprintln(os.Stdout, stream, what) }
-	if _, err := Start(Config{Dir: c.Dir, Cluster: &c.Cluster, Salvage: salvage}); err != nil {
+	if _, err := Start(Config{Dir: c.Dir, Cluster: cluster, Salvage: salvage}); err != nil {
 		return err
 	}
 	_, err := io.Copy(io.Discard, os.Stdin) // Ends if the test dies first.
@@ -52,7 +52,7 @@ func runChild(text string) error {
 func (s *site) spawn(name string) *exec.Cmd {
 	self, err := os.Executable()
 	require.NoError(s.t, err)
-	text, err := json.Marshal(childNode{filepath.Join(s.dir, name), Cluster{Node: name, Listen: s.addresses[name], Peers: s.addresses}})
+	text, err := json.Marshal(childNode{filepath.Join(s.dir, name), name, s.addresses})
 	require.NoError(s.t, err)
 	child, said := exec.Command(self), &bytes.Buffer{}
 	child.Env, child.Stdout, child.Stderr = append(os.Environ(), nodeVariable+"="+string(text)), said, said
@@ -74,10 +74,8 @@ func TestLossOfTheLeaderOfEverything(t *testing.T) {
 			site := planSite(t, "a", "b", "c")
 			child := site.spawn("c")
 			site.start("a", "b")
-			var watched, written atomic.Uint64
-			reader, stop, err := local(t, site.nodes["b"]).WatchStream("s", watched.Store)
-			require.NoError(t, err)
-			defer stop()
+			var written atomic.Uint64
+			reader := named(t, site.nodes["b"], "s")
 			site.awaitThree(reader)
 			makeLeader(t, reader, "c")
 			site.makeMetaLeader("c")
@@ -122,7 +120,6 @@ func TestLossOfTheLeaderOfEverything(t *testing.T) {
 				require.NoError(t, err)
 				require.Equal(t, fmt.Append(nil, seq), data)
 			}
-			require.Eventually(t, func() bool { return watched.Load() == written.Load() }, eventually, tick)
 		})
 	}
 }
@@ -133,7 +130,7 @@ func (s *site) awaitThree(stream *Stream) {
 }
 
 func (s *site) makeMetaLeader(node string) {
-	system, err := s.nodes["a"].account(systemUser)
+	system, err := s.nodes["a"].system()
 	require.NoError(s.t, err)
 	require.Eventually(s.t, func() bool {
 		if info, err := s.nodes["a"].server.Jsz(nil); err == nil && info.Meta != nil && info.Meta.Leader == node {

@@ -65,6 +65,8 @@ func (b *Broker) streamsDir() string {
 	return filepath.Join(b.storeDir, server.JetStreamStoreDir, server.DEFAULT_GLOBAL_ACCOUNT, "streams")
 }
 
+func (b *Broker) folderOf(stream string) string { return filepath.Join(b.streamsDir(), stream) }
+
 // namesIn returns the entries of a folder, which need not exist, except those being deleted.
 func namesIn(dir string) (names []string, err error) {
 	entries, err := os.ReadDir(dir)

@@ -55,7 +55,7 @@ func TestFullDisk(t *testing.T) {
 		fine(s.TrimBefore(min(2, acknowledged)))
 		b.Close()
 		if b, err := Start(c); fine(err) {
-			_, err = open(b, "")
+			_, err = open(b)
 			fine(err)
 			b.Close()
 		}

@@ -49,7 +49,7 @@ func (v inventory) blocksOf(dir string) ([]int, error) {
 func (b *Broker) leaveInventory(ends map[string]uint64) error {
 	sizes := inventory{}
 	for name, last := range ends {
-		dir, marks := filepath.Join(b.streamsDir(), name), b.marksOf(name)
+		dir, marks := b.folderOf(name), b.marksOf(name)
 		numbers, err := blockNumbers(dir)
 		if err := errors.Join(err, marks.reached.set(last), keepSpare(dir, marks.spare)); err != nil {
 			return err

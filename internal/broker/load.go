@@ -46,7 +46,7 @@ func (b *Broker) Load(ctx context.Context, r io.Reader) error {
 // forgetRestores has the cluster choose a new leader, which compacts the log of assignments. A wiped
 // node that replayed a restore from that log would wait for its data, and then panic.
 func (b *Broker) forgetRestores(ctx context.Context) error {
-	system, err := b.WithContext(ctx).account(systemUser)
+	system, err := b.WithContext(ctx).system()
 	if err != nil {
 		return err
 	}

@@ -37,13 +37,6 @@ type marks struct {
 	spare string
 }
 
-func (a *Account) marksOf(stream string) marks {
-	if a.name != "$G" {
-		stream = a.name + "_" + stream
-	}
-	return a.broker.marksOf(stream)
-}
-
 func (b *Broker) marksOf(stream string) marks {
 	if !b.durable() || b.clustered() {
 		return marks{}
@@ -56,7 +49,7 @@ func (b *Broker) marksOf(stream string) marks {
 // Salvage can tell its loss from a write that a crash tore. Append does this by itself.
 func (a *Account) Reached(stream string, seq uint64) {
 	if isFolderName(stream) {
-		_ = a.marksOf(stream).reached.set(seq) // The mark may lag.
+		_ = a.broker.marksOf(stream).reached.set(seq) // The mark may lag.
 	}
 }
 

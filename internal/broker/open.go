@@ -43,7 +43,7 @@ func (a *Account) open(config jetstream.StreamConfig) (*Stream, error) {
 		return nil, err
 	}
 	config.Subjects = []string{config.Name}
-	s := &Stream{account: a, name: config.Name, marks: a.marksOf(config.Name)}
+	s := &Stream{account: a, name: config.Name, marks: a.broker.marksOf(config.Name)}
 	err := a.retry(func(ctx context.Context) (err error) {
 		if s.handle, err = a.js.Stream(ctx, s.name); errors.Is(err, jetstream.ErrStreamNotFound) {
 			s.handle, err = a.create(ctx, config)
@@ -113,11 +113,7 @@ func (a *Account) forgetTornCreation(name string) error {
 	if !a.broker.durable() || a.broker.clustered() {
 		return nil
 	}
-	return mendDescription(a.folderOf(name), "")
-}
-
-func (a *Account) folderOf(stream string) string {
-	return filepath.Join(a.broker.storeDir, server.JetStreamStoreDir, a.name, "streams", stream)
+	return mendDescription(a.broker.folderOf(name), "")
 }
 
 // Streams returns the sorted names of all streams, those of buckets too.
@@ -140,13 +136,13 @@ func (a *Account) DeleteStream(ctx context.Context, name string) error {
 		return checkName(name)
 	}
 	// The marks go first, or a crash would make the deletion look like damage.
-	err := a.marksOf(name).remove()
+	err := a.broker.marksOf(name).remove()
 	if err == nil {
 		err = a.WithContext(ctx).retry(func(ctx context.Context) error { return a.js.DeleteStream(ctx, name) })
 	}
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		if err = nil; a.broker.durable() && !a.broker.clustered() {
-			err = removeFiles(a.folderOf(name)) // The server knows nothing of one that lacks a description.
+			err = removeFiles(a.broker.folderOf(name)) // The server knows nothing of one that lacks a description.
 		}
 	}
 	return a.explain("cannot delete stream "+name, err)

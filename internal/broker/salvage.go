@@ -43,7 +43,7 @@ func (b *Broker) salvage(sizes inventory) error {
 func (b *Broker) addMarked(names []string) ([]string, error) {
 	files, err := namesIn(filepath.Join(b.storeDir, marksDir))
 	for _, file := range files {
-		if name, ok := strings.CutSuffix(file, ".reached"); ok && !strings.HasPrefix(name, "site-") {
+		if name, ok := strings.CutSuffix(file, ".reached"); ok {
 			names = append(names, name)
 		}
 	}
@@ -128,7 +128,7 @@ func (s survey) lost(first, certain, reached uint64) (holes []span) {
 // mendStream keeps every intact message of a lone store's stream, also those after a hole. If the
 // newest are lost, their numbers will be given out again.
 func (b *Broker) mendStream(name string, sizes inventory) error {
-	dir, marks := filepath.Join(b.streamsDir(), name), b.marksOf(name)
+	dir, marks := b.folderOf(name), b.marksOf(name)
 	found, err := surveyStream(dir, sizes)
 	first, errFirst := marks.first.get()
 	told, errTold := marks.told.get()

@@ -22,7 +22,7 @@ const (
 // mendReplica cuts a cluster node's copy of a stream at its first damage. The server fetches the
 // rest again from its Raft log or its peers, whereas it would serve a hole as it is.
 func (b *Broker) mendReplica(name string, sizes inventory) error {
-	dir := filepath.Join(b.streamsDir(), name)
+	dir := b.folderOf(name)
 	// With an index that leads its blocks, the server would take the missing messages for trimmed.
 	if err := errors.Join(removeFiles(filepath.Join(dir, blocksDir, indexFile)), mendDescription(dir, "")); err != nil {
 		return err

@@ -127,7 +127,7 @@ func (s *Stream) askInfo(ctx context.Context) (*server.StreamInfo, error) {
 // with its cluster may not have heard of it.
 func (s *Stream) doubt(err error) error {
 	if errors.Is(err, jetstream.ErrStreamNotFound) && s.account.broker.clustered() &&
-		s.account.broker.server.JetStreamIsStreamAssigned(s.account.name, s.name) {
+		s.account.broker.server.JetStreamIsStreamAssigned(server.DEFAULT_GLOBAL_ACCOUNT, s.name) {
 		return errUnsettled
 	}
 	return err
