@@ -251,8 +251,11 @@ func (sc *scout) report() error {
 		w := sc.put(tagSplit)
 		w.Uint(uint64(sp.index))
 		w.Bool(sp.future)
-		sc.quietSince[sp.index] = sp.waiting.since.Load()
-		w.Int(int64(sp.waiting.elapsed(now)))
+		if sc.quietSince[sp.index] = sp.waiting.since.Load(); sc.live {
+			w.Int(int64(sp.waiting.elapsed(now)))
+		} else {
+			w.Int(0) // Nothing would say when its wait is over.
+		}
 		savedSplit{watermark: sp.time.Watermark, done: sp.done, position: sp.position}.write(w)
 		sp.changed = false
 	}

@@ -82,8 +82,8 @@ func (s *scan) recall(saved [][]byte) ([]savedSplit, map[string]int, error) {
 			splits[i].node, splits[i].name, index[name] = node, name, i
 		}
 	}
-	s.team.addDead(splits)
 	splits = s.replaceUnlisted(splits, index)
+	s.team.addDead(splits)
 	clear(index)
 	for i, was := range splits {
 		index[was.name] = i
@@ -96,8 +96,8 @@ func (s *scan) recall(saved [][]byte) ([]savedSplit, map[string]int, error) {
 func (s *scan) rename(was savedSplit) (node, name string) {
 	bare := strings.TrimPrefix(was.name, ownPrefix(was.node))
 	switch tm := s.team; {
-	case tm == nil && was.node == s.task.terms.Node:
-		return was.node, bare
+	case tm == nil && (was.node == "" || was.node == s.task.terms.Node):
+		return s.task.terms.Node, bare
 	case tm == nil:
 		return was.node, was.name
 	case tm.Shared:
@@ -110,16 +110,29 @@ func (s *scan) rename(was savedSplit) (node, name string) {
 
 // replaceUnlisted starts the splits of a node that has come up where the one that stood for them is.
 func (s *scan) replaceUnlisted(splits []savedSplit, index map[string]int) []savedSplit {
-	replaced := map[string]bool{}
+	stands := map[string]progress.Time{} // By node, for those that have listed their splits.
+	splits = slices.DeleteFunc(splits, func(was savedSplit) bool {
+		stale := strings.TrimPrefix(was.name, ownPrefix(was.node)) == unlisted && s.hasListed(was.node)
+		if stale && was.watermark != progress.End {
+			stands[was.node] = was.watermark
+		}
+		return stale
+	})
 	for _, sp := range s.splits {
-		_, name := sp.place()
-		stand := strings.TrimSuffix(sp.Name(), name) + unlisted
-		i, stood := index[stand]
-		if _, known := index[sp.Name()]; stood && !known && splits[i].watermark != progress.End {
-			splits, replaced[stand] = append(splits, savedSplit{name: sp.Name(), watermark: splits[i].watermark}), true
+		mark, stood := stands[sp.node]
+		if _, known := index[sp.Name()]; stood && !known {
+			splits = append(splits, savedSplit{node: sp.node, name: sp.Name(), watermark: mark})
 		}
 	}
-	return slices.DeleteFunc(splits, func(was savedSplit) bool { return replaced[was.name] })
+	return splits
+}
+
+// hasListed reports whether the scan has the splits that are a node's own, or for "" the shared ones.
+func (s *scan) hasListed(own string) bool {
+	if s.team == nil {
+		return own == s.task.terms.Node
+	}
+	return slices.ContainsFunc(s.team.hands, func(h *hand) bool { return h.own == own })
 }
 
 // addDead adds the splits that no live node has, so that windows wait for them. tm may be nil.
@@ -127,6 +140,7 @@ func (tm *team) addDead(saved []savedSplit) {
 	if tm == nil || tm.Shared && len(tm.hands) > 0 {
 		return
 	}
+	ended := len(saved) > 0 && !slices.ContainsFunc(saved, func(was savedSplit) bool { return was.watermark != progress.End })
 	owners := tm.dead
 	if tm.Shared {
 		owners = []string{""}
@@ -138,7 +152,7 @@ func (tm *team) addDead(saved []savedSplit) {
 				tm.addSplit(&farSplit{own: own, name: strings.TrimPrefix(was.name, ownPrefix(own)), size: -1})
 			}
 		}
-		if len(tm.splits) == before {
+		if len(tm.splits) == before && !ended {
 			tm.addSplit(&farSplit{own: own, name: unlisted, size: -1})
 		}
 	}

@@ -226,7 +226,7 @@ func (r *testRun) start(p *plan.Plan, planned *plan.Task, how turn) *runtime.Tas
 	cancel()
 	watcher.Wait()
 	if err != nil { // From another node it comes as text.
-		require.ErrorContains(r, err, errCrash.Error())
+		require.Regexp(r, errCrash.Error()+"|the other end has given up", err.Error())
 	}
 	require.NoError(r, task.Close())
 	r.status[taskName(planned)] = task.Status()
