@@ -61,6 +61,8 @@ func Open(path string, length int64) (*File, error) {
 	switch {
 	case err != nil: // The user has dealt with it, or else the first Add will say what is wrong.
 		return f, nil //nolint:nilerr // A run with no bad rows needs no file.
+	case !info.Mode().IsRegular():
+		err = errors.New("it is not a regular file")
 	case length == 0:
 		err = os.Remove(path)
 	default:

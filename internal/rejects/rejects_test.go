@@ -36,3 +36,10 @@ func TestEntriesAfterTheLastCheckpointAreTakenBack(t *testing.T) {
 	require.NoError(t, err)
 	require.NoFileExists(t, path, "a fresh run must not leave an earlier run's rows")
 }
+
+func TestOpenRemovesOnlyARegularFile(t *testing.T) {
+	folder := t.TempDir()
+	_, err := rejects.Open(folder, 0)
+	require.ErrorContains(t, err, "not a regular file")
+	require.DirExists(t, folder)
+}
