@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -60,6 +61,9 @@ func (a *Agent) Work(ctx context.Context, s *site.Site) error {
 	defer a.setForeman(nil)
 	f.running.Go(func() {
 		s.Roster(ctx, func(nodes []string) {
+			if s.Clustered() && ctx.Err() == nil {
+				a.log.Info(fmt.Sprintf("%d of the site's nodes are live: %v", len(nodes), nodes))
+			}
 			f.mu.Lock()
 			f.live = nodes
 			f.mu.Unlock()

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -22,6 +23,7 @@ func giveBackMemory(ctx context.Context) {
 		metrics.Read(allocated)
 		total := allocated[0].Value.Uint64()
 		if total-last < idleBytes && total-freed > idleBytes {
+			runtime.GC() // What is in a sync.Pool outlasts one collection.
 			debug.FreeOSMemory()
 			freed = total
 		}

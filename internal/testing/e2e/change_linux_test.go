@@ -1,0 +1,83 @@
+package e2e
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/headwater/headwater/internal/api"
+)
+
+// wider is totals in other windows, which cannot keep state.
+var wider = strings.Replace(totals, "'1' SECOND", "'3' SECOND", 1)
+
+func (f *fleet) awaitSwitched(name string) {
+	f.Helper()
+	f.await("every site to switch", func() bool { return len(f.status(name).Draining) == 0 })
+}
+
+func TestAChangeSwitchesAtABoundaryAndRollsBack(t *testing.T) {
+	f := start(t)
+	f.spoke("lyon", "--source", "readings")
+	f.spoke("pune", "--source", "readings")
+	text := readings(long) + localTotals + totals
+	f.submit("p", text)
+	f.awaitWritten("p", 2)
+
+	require.Equal(t, api.Unchanged, f.submit("p", text).Effect)
+	dry := f.submit("p", readings(long)+localTotals+wider, "--dry-run")
+	require.Equal(t, api.StateFresh, dry.Effect)
+	require.Contains(t, dry.Notes[0], "State is not kept")
+	require.Equal(t, 1, f.status("p").Version)
+
+	change := f.submit("p", readings(long)+localTotals+wider)
+	require.Zero(t, change.SwitchAt.Second()%3)
+	f.awaitSwitched("p")
+	f.awaitWritten("p", 1)
+	f.must("submit", "--rollback", "p")
+	f.awaitSwitched("p")
+	require.Equal(t, 3, f.status("p").Version)
+	f.finish("p", text)
+
+	rows := f.parse(f.results("p"))
+	require.Equal(t, whole(2, long), sum(rows), "each row counts in one version")
+	require.True(t, slices.ContainsFunc(rows, func(row total) bool { return row.N > 5*pace }), "version 2 has written")
+	require.Equal(t, whole(2, long), sum(f.parse(f.lines("out/*"))))
+	require.Len(t, f.lines("out/*"), 2*(long+1), "no window is cut in two")
+}
+
+func TestASiteThatHearsOfAChangeLateSwitchesOnItsOwn(t *testing.T) {
+	f := start(t)
+	f.spoke("lyon", "--source", "readings")
+	pune := f.spoke("pune", "--source", "readings")
+	f.submit("p", readings(long)+localTotals+totals)
+	f.awaitWritten("p", 2)
+	pune.setLink(cut)
+	text := readings(long) + localTotals + wider
+	at := f.submit("p", text).SwitchAt
+	f.await("pune to pass the boundary", func() bool { return len(f.lines("out/here-pune*")) > at.Second()+4 })
+	require.Equal(t, []int{1}, f.status("p").Draining)
+	pune.kill().start().setLink(up)
+	f.awaitSwitched("p")
+	f.finish("p", text)
+
+	rows := f.parse(f.results("p"))
+	require.Equal(t, whole(2, long), sum(rows))
+	for _, site := range []string{"lyon", "pune"} {
+		require.True(t, slices.ContainsFunc(rows, func(row total) bool { return row.Missing == site }), "a row without %s", site)
+	}
+	require.Empty(t, rows[len(rows)-1].Missing)
+}
+
+func TestAFinishedPipelineCanBeChanged(t *testing.T) {
+	f := start(t)
+	f.spoke("lyon", "--source", "readings")
+	f.submit("p", hurried(readings(5))+totals)
+	f.awaitState("p", api.Finished)
+	f.submit("p", hurried(readings(5))+wider)
+	f.awaitSwitched("p")
+	f.awaitState("p", api.Finished)
+	require.Equal(t, whole(1, 5), sum(f.parse(f.results("p"))))
+}
