@@ -140,7 +140,7 @@ func isPeerState(data []byte) bool {
 	return len(bytes.Trim(data[8:len(data)-2], peerIDDigits)) == 0
 }
 
-// isTermAndVote checks: term (8 bytes) | the ID voted for, or zeros. A group need not have it yet.
+// isTermAndVote checks: term (8 bytes) | the ID voted for, if any. A group need not have it yet.
 func isTermAndVote(data []byte) bool {
-	return len(data) == 0 || len(data) == 8+peerIDBytes && binary.LittleEndian.Uint64(data) < maxPlausibleTerm
+	return len(data) == 0 || (len(data) == 8 || len(data) == 8+peerIDBytes) && binary.LittleEndian.Uint64(data) < maxPlausibleTerm
 }
