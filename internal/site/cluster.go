@@ -22,6 +22,8 @@ const (
 	storeKey = "store"
 )
 
+var errUnheard = errors.New("no other node has been heard from")
+
 // cluster is what a node of a cluster knows of the others.
 type cluster struct {
 	door    *door
@@ -147,7 +149,7 @@ func (s *Site) meet(ctx context.Context) error {
 		return errOtherStore
 	}
 	if len(k.addresses()) == 0 {
-		return errors.New("none of them has been heard from")
+		return errUnheard
 	}
 	return nil
 }

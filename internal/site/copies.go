@@ -84,8 +84,11 @@ func (s *Site) checkCopies(ctx context.Context, spared string) error {
 	}
 	ends := map[string]map[string]uint64{}
 	for _, stream := range streams {
-		holders := slices.DeleteFunc(holdersOf(stream), func(node string) bool { return node == spared })
-		whole := 0
+		holders := holdersOf(stream)
+		whole, wanted := 0, max(len(holders), stream.Config.Replicas)
+		if i := slices.Index(holders, spared); i >= 0 {
+			holders, wanted = slices.Delete(holders, i, i+1), wanted-1
+		}
 		for _, node := range holders {
 			if _, asked := ends[node]; !asked {
 				ends[node] = s.endsAt(ctx, node)
@@ -94,7 +97,7 @@ func (s *Site) checkCopies(ctx context.Context, spared string) error {
 				whole++
 			}
 		}
-		if !isMajority(whole, len(holders)) {
+		if !isMajority(whole, wanted) {
 			return fmt.Errorf("stream %s is still being copied: try again in a moment", stream.Config.Name)
 		}
 	}

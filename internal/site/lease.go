@@ -18,7 +18,7 @@ const (
 	// heldFor is how long a write lets its holder lead.
 	heldFor = 4 * time.Second
 	// takenAfter is how long others leave it alone. The difference is the holder's time to stop.
-	takenAfter = 5500 * time.Millisecond
+	takenAfter = 5 * time.Second
 
 	rolePrefix = "role."
 )
@@ -69,7 +69,7 @@ func (s *Site) Leader(role string) string {
 // Lead calls lead whenever this node has gained the role, until ctx ends or s closes. A node makes
 // one such call for a role at a time.
 //
-// The context of lead ends when the role is lost, which is 1.5 s before another node can gain it.
+// The context of lead ends when the role is lost, which is a second before another node can gain it.
 // A node that freezes may outstay that, so what a leader writes must be fenced by compare-and-set.
 // If lead returns by itself, the role is given up, and sought again a second later.
 func (s *Site) Lead(ctx context.Context, role string, lead func(ctx context.Context)) {

@@ -96,16 +96,46 @@ func (s *Site) fillFrom(ctx context.Context, lone *broker.Broker) error {
 	} else if name != "" {
 		return errors.New("they have a store already")
 	}
-	streams, err := s.account.Streams(ctx)
+	if err := s.deleteStreams(ctx); err != nil {
+		return err
+	}
+	// Each stream is loaded as one copy. A server panics if it starts empty, as this one does after a
+	// crash, and finds in the others' log that it was to restore a stream of several.
+	if err := s.broker.SetPeers(nil); err != nil {
+		return err
+	}
+	if err := copyStore(ctx, lone, s.broker); err != nil {
+		return err
+	}
+	if err := s.replicate(ctx); err != nil {
+		return err
+	}
+	return s.cluster.save(s.config)
+}
+
+func (s *Site) deleteStreams(ctx context.Context) error {
+	names, err := s.account.Streams(ctx)
 	if err != nil {
 		return err
 	}
-	for _, name := range streams {
+	for _, name := range names {
 		if err := s.account.DeleteStream(ctx, name); err != nil {
 			return err
 		}
 	}
-	if err := copyStore(ctx, lone, s.broker); err != nil {
+	return nil
+}
+
+// replicate copies each stream to the members, and waits until most of them have it.
+func (s *Site) replicate(ctx context.Context) error {
+	members := s.cluster.addresses()
+	if len(members) == 0 {
+		return errUnheard
+	}
+	if err := s.broker.SetPeers(members); err != nil {
+		return err
+	}
+	if err := s.broker.Replicate(ctx); err != nil {
 		return err
 	}
 	for s.checkCopies(ctx, "") != nil {
@@ -114,7 +144,7 @@ func (s *Site) fillFrom(ctx context.Context, lone *broker.Broker) error {
 			return err
 		}
 	}
-	return s.cluster.save(s.config)
+	return nil
 }
 
 func (s *Site) awaitElection(ctx context.Context) error {

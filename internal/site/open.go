@@ -3,11 +3,16 @@ package site
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 )
 
-// lookEvery is how often a node without a cluster looks for its peers.
-const lookEvery = 250 * time.Millisecond
+// A node without a cluster looks for its peers often at first, when they are likely to be starting.
+const (
+	firstLook   = 100 * time.Millisecond
+	longestLook = 2 * time.Second
+)
 
 var errNoPort = errors.New("the site has other nodes, so this one needs an address at which they can reach it")
 
@@ -51,14 +56,14 @@ func (c Config) reachable() bool { return c.Listen != "" && c.TLS != nil }
 // foundOrJoin is for a founder with peers and no store. It may have been wiped, so it begins a
 // store only if the peers that answer have none.
 func foundOrJoin(ctx context.Context, c Config) (*Site, error) {
-	for {
+	for pause := firstLook; ; pause = min(2*pause, longestLook) {
 		switch joiners, members := knock(ctx, c.TLS, c.Peers); {
 		case members > 0:
 			return join(ctx, c, record{})
 		case joiners > 0:
 			return openLone(ctx, c)
 		}
-		if !sleep(ctx, lookEvery) {
+		if !sleep(ctx, pause) {
 			return nil, ctx.Err()
 		}
 	}
@@ -97,19 +102,39 @@ func (c Config) joinerWaits(ctx context.Context, peers map[string]string) bool {
 
 // awaitJoiner asks for a reshape once a peer of a lone store is running.
 func (s *Site) awaitJoiner(rest time.Duration) {
-	for running := sleep(s.ctx, rest); running; {
+	sleep(s.ctx, rest)
+	for s.ctx.Err() == nil {
 		peers, changed := s.peers.get()
-		var again <-chan time.Time
-		switch {
-		case len(peers) == 0:
-		case !s.config.reachable():
-			s.config.logf("%v", errNoPort)
-		case s.config.joinerWaits(s.ctx, peers):
+		if s.lookFor(peers, changed) {
 			s.end(ErrReshape)
 			return
-		default:
-			again = time.After(lookEvery)
 		}
-		running = await(s.ctx, changed, again)
+		await(s.ctx, changed, nil)
 	}
+}
+
+// lookFor reports whether one of peers has come as a joiner before they changed.
+func (s *Site) lookFor(peers map[string]string, changed <-chan struct{}) bool {
+	if len(peers) == 0 {
+		return false
+	}
+	if !s.config.reachable() {
+		s.config.logf("%v", errNoPort)
+		return false
+	}
+	began, told := time.Now(), false
+	for pause := firstLook; !s.config.joinerWaits(s.ctx, peers); pause = min(2*pause, longestLook) {
+		if !told && time.Since(began) > patience {
+			told = true
+			s.config.logf("the store stays on this node until another waits to join it, at one of %q", slices.Sorted(maps.Values(peers)))
+		}
+		select {
+		case <-time.After(pause):
+		case <-changed:
+			return false
+		case <-s.ctx.Done():
+			return false
+		}
+	}
+	return true
 }

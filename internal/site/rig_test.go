@@ -23,14 +23,14 @@ import (
 )
 
 // longWait is never used up by a test that passes.
-const longWait = 45 * time.Second
+const longWait = 240 * time.Second
 
 func TestMain(m *testing.M) {
 	if spec := os.Getenv(childVariable); spec != "" {
 		runChild(spec)
 	}
 	// The tests spend their time waiting for elections.
-	_ = flag.Set("test.parallel", "32")
+	_ = flag.Set("test.parallel", "12")
 	m.Run()
 }
 

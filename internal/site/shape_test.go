@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -115,6 +116,46 @@ func TestAPeerThatNeverStartsTakesNothingDown(t *testing.T) {
 	r.settle(a, b)
 	r.write(b)
 	require.NoError(t, b.site().CanRemove("absent"))
+}
+
+func TestAStoreThatCannotGrowServesAlone(t *testing.T) {
+	r := newRig(t)
+	a := r.enrol("a").start()
+	r.write(a)
+	a.stop()
+	taken := must(net.Listen("tcp", a.config.Listen))
+	defer taken.Close()
+	r.enrol("b").start()
+	r.announce()
+	eventually(t, func(c *assert.CollectT) { assert.True(c, a.config.joinerWaits(t.Context(), a.config.Peers)) })
+
+	var logged strings.Builder
+	config := a.config
+	config.Log = func(line string) { logged.WriteString(line) }
+	s := must(Open(t.Context(), config))
+	defer s.Close()
+	require.False(t, s.Clustered())
+	a.setOpen(s)
+	r.write(a)
+	s.Close()
+	require.Contains(t, logged.String(), errStillLone.Error())
+}
+
+func TestTheLastOfThreeCanGoOnAlone(t *testing.T) {
+	slow(t)
+	r, nodes := newCluster(t, "a", "b", "c")
+	c := nodes[2]
+	r.write(c)
+	eventually(t, func(ct *assert.CollectT) {
+		ends := c.site().Broker().ReplicaEnds()
+		assert.Equal(ct, [2]uint64{2, 4}, [2]uint64{ends["rows"], ends["KV_records"]})
+	})
+	nodes[0].stop()
+	nodes[1].stop()
+	require.ErrorContains(t, c.site().CanRemove("a"), "quorum")
+	c.setPeers(nil)
+	r.settle(c)
+	r.write(c)
 }
 
 func TestAFounderMayStartAfterItsPeerIsEnrolled(t *testing.T) {
@@ -233,8 +274,7 @@ func FuzzParseRecord(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		if r, err := parseRecord([]byte(text)); err == nil {
 			require.NotEmpty(t, r.Store)
-			require.Contains(t, text, "1")
-			require.True(t, strings.HasPrefix(strings.TrimSpace(text), "{"))
+			require.Equal(t, recordVersion, r.Version)
 		}
 	})
 }

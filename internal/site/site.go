@@ -111,7 +111,12 @@ func (s *Site) Clustered() bool { return s.cluster != nil }
 // SetPeers replaces Config.Peers, and never blocks. A node that was in the list and no longer is
 // leaves the store, and its share is copied to the rest. A node that has yet to be in the list is
 // welcome all the same.
-func (s *Site) SetPeers(peers map[string]string) { s.peers.set(others(peers, s.config.Node)) }
+func (s *Site) SetPeers(peers map[string]string) {
+	peers = others(peers, s.config.Node)
+	if before, _ := s.peers.get(); !maps.Equal(before, peers) {
+		s.peers.set(peers)
+	}
+}
 
 // Done gives, once, ErrReshape or the reason why the broker has failed.
 func (s *Site) Done() <-chan error { return s.done }
