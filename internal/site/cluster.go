@@ -39,7 +39,7 @@ type cluster struct {
 	entered bool
 	writing time.Time // When the first of the probes that have not succeeded began, or zero.
 
-	saved map[string]member // The members in the record. One goroutine at a time saves.
+	saved *record // One goroutine at a time saves.
 }
 
 func (c Config) address() string { return cmp.Or(c.Advertise, c.Listen) }
@@ -53,6 +53,7 @@ func startCluster(c Config, r record) (*Site, error) {
 		door: newDoor(c.TLS, r.Store), began: time.Now(), prompts: make(chan struct{}, 1),
 		members: map[string]member{}, heard: map[string]hearing{}, gone: map[string]bool{},
 	}
+	k.door.led.Store(r.Version != 0)
 	maps.Copy(k.members, r.Members)
 	// A broker with no log waits for the votes of all the peers that it starts with. Given one, it
 	// forms a cluster with whichever node comes first, and the rest are added as they come.
@@ -130,6 +131,15 @@ func (s *Site) enter(ctx context.Context) error {
 // meet makes one attempt to agree with the store on its name.
 func (s *Site) meet(ctx context.Context) error {
 	k := s.cluster
+	if !k.door.led.Load() {
+		if err := s.retry(ctx, s.askLeader); err != nil {
+			return err
+		}
+		if err := k.save(s.config); err != nil {
+			return err
+		}
+		k.door.led.Store(true)
+	}
 	name, err := s.storeName(ctx)
 	switch own := *k.door.store.Load(); {
 	case err != nil:
@@ -152,6 +162,11 @@ func (s *Site) meet(ctx context.Context) error {
 		return errUnheard
 	}
 	return nil
+}
+
+func (s *Site) askLeader(ctx context.Context) error {
+	_, err := s.account.JetStream().AccountInfo(ctx)
+	return err
 }
 
 // storeName returns "" if the store has not been named.
@@ -177,14 +192,14 @@ func (k *cluster) addresses() map[string]string {
 // save writes the record, if it has changed.
 func (k *cluster) save(c Config) error {
 	k.mu.Lock()
-	members := maps.Clone(k.members)
+	r := record{Store: *k.door.store.Load(), Members: maps.Clone(k.members)}
 	k.mu.Unlock()
-	if k.saved != nil && maps.Equal(k.saved, members) {
+	if k.saved != nil && k.saved.Store == r.Store && maps.Equal(k.saved.Members, r.Members) {
 		return nil
 	}
-	if err := (record{Store: *k.door.store.Load(), Members: members}).write(c); err != nil {
+	if err := r.write(c); err != nil {
 		return err
 	}
-	k.saved = members
+	k.saved = &r
 	return nil
 }

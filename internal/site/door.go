@@ -29,12 +29,13 @@ var (
 
 // door decides which routes a node accepts, of those whose certificates verify.
 //
-// A joiner accepts none, and only dials. So joiners never reach each other, and cannot elect a
-// leader without the vote of a node that has the store. A member accepts joiners, and members of
+// Until it has heard from a leader, a joiner accepts none and only dials. So two nodes with empty
+// logs never meet, and cannot elect a leader of their own. A member accepts joiners, and members of
 // the same store: the log of an older store might win an election, and replace the data.
 type door struct {
 	base  *tls.Config
 	store atomic.Pointer[string] // "" while the node is a joiner.
+	led   atomic.Bool            // It has heard from a leader.
 }
 
 func newDoor(base *tls.Config, store string) *door {
@@ -58,8 +59,9 @@ func (d *door) answer(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		config.NextProtos = []string{joinerProtocol}
 	case knocks:
 		config.NextProtos = []string{memberProtocol}
-	case store == "":
+	case store == "" && !d.led.Load():
 		return nil, errNotMember
+	case store == "":
 	case !slices.Contains(hello.SupportedProtos, storeProtocol) && !slices.Contains(hello.SupportedProtos, storeProtocol+store):
 		return nil, errOtherStore
 	}

@@ -180,8 +180,9 @@ func copyShare(ctx context.Context, c Config, r record) error {
 		return err
 	}
 	defer last.Close()
+	standIns := newDoor(c.TLS, "")
 	for name := range r.Members {
-		standIn, err := startStandIn(c, name, address)
+		standIn, err := startStandIn(c, name, address, standIns)
 		if err != nil {
 			return err
 		}
@@ -190,17 +191,18 @@ func copyShare(ctx context.Context, c Config, r record) error {
 	if err := last.awaitElection(ctx); err != nil {
 		return err
 	}
+	standIns.led.Store(true)
 	return fillNext(c, func(next *broker.Broker) error { return copyStore(ctx, last.broker, next) })
 }
 
-func startStandIn(c Config, name, last string) (*broker.Broker, error) {
+func startStandIn(c Config, name, last string, d *door) (*broker.Broker, error) {
 	address, err := freeAddress()
 	if err != nil {
 		return nil, err
 	}
 	return broker.Start(broker.Config{
 		Site: c.Site, Dir: filepath.Join(c.path(scratchFolder), rand.Text()),
-		Cluster: &broker.Cluster{Node: name, Listen: address, Peers: map[string]string{c.Node: last}, TLS: newDoor(c.TLS, "").tls()},
+		Cluster: &broker.Cluster{Node: name, Listen: address, Peers: map[string]string{c.Node: last}, TLS: d.tls()},
 	})
 }
 

@@ -14,10 +14,10 @@ import (
 
 const recordVersion = 1
 
-// record is what a node keeps about its cluster. A joiner has none.
+// record is what a node keeps about its cluster, from when it has first heard from a leader.
 type record struct {
 	Version int               `json:"version"`
-	Store   string            `json:"store"`   // A random name, which the founder chose.
+	Store   string            `json:"store"`   // A random name, which the founder chose. A joiner has yet to learn it.
 	Members map[string]member `json:"members"` // The other nodes that have been in the cluster, by name.
 }
 
@@ -48,7 +48,7 @@ func parseRecord(data []byte) (r record, err error) {
 	if r.Version > recordVersion {
 		return r, errors.New("a newer Headwater wrote it: upgrade this node")
 	}
-	if err != nil || r.Version != recordVersion || r.Store == "" {
+	if err != nil || r.Version != recordVersion {
 		return r, broker.ErrDamaged
 	}
 	return r, nil

@@ -23,7 +23,7 @@ import (
 )
 
 // longWait is never used up by a test that passes.
-const longWait = 240 * time.Second
+const longWait = 120 * time.Second
 
 func TestMain(m *testing.M) {
 	if spec := os.Getenv(childVariable); spec != "" {
