@@ -44,8 +44,8 @@ func TestAChangeSwitchesAtABoundaryAndRollsBack(t *testing.T) {
 	rows := f.parse(f.results("p"))
 	require.Equal(t, whole(2, long), sum(rows), "each row counts in one version")
 	require.True(t, slices.ContainsFunc(rows, func(row total) bool { return row.N > 5*pace }), "version 2 has written")
-	require.Equal(t, whole(2, long), sum(f.parse(f.lines("out/*"))))
-	require.Len(t, f.lines("out/*"), 2*(long+1), "no window is cut in two")
+	require.Equal(t, whole(2, long), sum(f.parse(f.lines("out/here-*"))))
+	require.Len(t, f.lines("out/here-*"), 2*(long+1), "no window is cut in two")
 }
 
 func TestASiteThatHearsOfAChangeLateSwitchesOnItsOwn(t *testing.T) {

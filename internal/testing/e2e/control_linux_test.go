@@ -152,7 +152,7 @@ func TestAStoppedPipelineResumesAndADeletedOneLeavesNothing(t *testing.T) {
 	require.Equal(t, api.Resumed, f.submit("p", text).Effect)
 	f.finish("p", text)
 	f.requireAnswer("p", text, "lyon")
-	f.requireSame(f.lines("answer/out/*"), f.lines("out/*"))
+	f.requireSame(f.lines("answer/out/here-*"), f.lines("out/here-*"))
 
 	streams := func() int {
 		count := 0
@@ -219,5 +219,5 @@ func TestASiteGrowsAndShrinksWithoutChangingAResult(t *testing.T) {
 
 	f.finish("p", text)
 	f.requireAnswer("p", text, "big")
-	f.requireSame(f.lines("answer/out/*"), f.lines("out/*"))
+	f.requireSame(f.lines("answer/out/here-*"), f.lines("out/here-*"))
 }

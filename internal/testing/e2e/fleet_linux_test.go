@@ -28,7 +28,7 @@ import (
 var keep = flag.String("keep", "", "leave each fleet's files and logs in this folder")
 
 // patience bounds every wait. Only a hang reaches it, so it is no claim about speed.
-const patience = 3 * time.Minute
+var patience = flag.Duration("patience", 3*time.Minute, "how long any wait may take")
 
 // fleet is some nodes that share a working directory.
 type fleet struct {
@@ -181,7 +181,7 @@ func (f *fleet) client() *client.Client {
 	token, err := identity.ParseToken(f.admin)
 	require.NoError(f, err)
 	c := client.New(token, f.hubAddresses(), gate.Dialer{}, false)
-	c.Patience = patience
+	c.Patience = *patience
 	return c
 }
 
@@ -212,7 +212,7 @@ func (f *fleet) describe(n *node) api.Node {
 
 func (f *fleet) await(what string, condition func() bool) {
 	f.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(*patience); !condition(); time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			f.Fatalf("gave up waiting for %s\n%s", what, f.overview())
 		}

@@ -53,7 +53,7 @@ func TestASpokeBootsAloneWithNoDNSAndAnExpiredCertificate(t *testing.T) {
 	lyon.awaitLog("renewed the certificate")
 	f.finish("p", text)
 	f.requireAnswer("p", text, "lyon")
-	f.requireSame(f.lines("answer/out/*"), f.lines("out/*"))
+	f.requireSame(f.lines("answer/out/here-*"), f.lines("out/here-*"))
 }
 
 // buildWithClockAt1970 builds the command with a time package whose clock starts at 1970 each time.
@@ -172,7 +172,7 @@ func TestAFullDiskStopsIntakeAndRecovers(t *testing.T) {
 	}
 	f.finish("p", text)
 	f.requireAnswer("p", text, "lyon")
-	f.requireSame(f.lines("answer/out/*"), f.lines("out/*"))
+	f.requireSame(f.lines("answer/out/here-*"), f.lines("out/here-*"))
 }
 
 func TestDamagedFilesNeverBlockStartUp(t *testing.T) {
