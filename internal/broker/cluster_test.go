@@ -38,6 +38,14 @@ func TestRaftTimingIsWithinReach(t *testing.T) {
 	require.True(t, quickenElections(), "the server has renamed a variable in timing.go")
 }
 
+func TestSparseRaftFilesAreIntact(t *testing.T) {
+	term := []byte{1, 0, 0, 0, 0, 0, 0, 0}
+	require.True(t, isTermAndVote(term))
+	require.True(t, isTermAndVote(append(term, peerID("a")...)))
+	require.False(t, isTermAndVote(term[:7]))
+	require.True(t, isPeerState(make([]byte, 10)))
+}
+
 func TestClusterAppends(t *testing.T) {
 	t.Parallel()
 	site := newSite(t, "a", "b", "c")

@@ -161,7 +161,7 @@ func parseRecord(data []byte, h hash.Hash64) (r record, hashed int) {
 	body := data[start:end]
 	if le.Uint32(data)&hasHeaderBit != 0 {
 		// The hash leaves out the size of the header.
-		if len(body) < 4 || int64(le.Uint32(body)) != int64(bytes.Index(body[4:], []byte("\r\n\r\n"))+4) {
+		if len(body) < 4 || int64(le.Uint32(body)) > int64(len(body)-4) || !bytes.HasSuffix(body[4:][:le.Uint32(body)], []byte("\r\n\r\n")) {
 			return record{}, size
 		}
 		body = body[4:]

@@ -14,10 +14,13 @@ import (
 const maxLogLines = 3
 
 var (
-	// expectedLines are in complaints about how the server is set up on purpose.
+	// expectedLines are in complaints about how the server is set up on purpose, or that any stop,
+	// crash or election brings.
 	expectedLines = []string{
 		"Error listening on port: ", "failed to be ready for connections", "TLS certificate chain and hostname of solicited routes",
 		"Waiting for routing", "Metalayer blocking snapshot", "on catchup request",
+		"Stream state outdated", "Recovering stream state from index errored", "Detected another leader", "Error flushing",
+		"internal inconsistency on write", "system account not setup",
 	}
 	// failureLines are in the complaints after which the server, or one of its streams, takes no
 	// more writes. It gives no other sign of that.

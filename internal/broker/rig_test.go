@@ -89,8 +89,12 @@ func (s *site) start(names ...string) {
 	}
 }
 
+// stop also checks that nothing the server has written is taken for damage.
 func (s *site) stop(name string) {
 	s.nodes[name].Close()
+	complain := func(_, what string) { s.t.Error(what) }
+	stopped := &Broker{store: &store{storeDir: s.nodes[name].storeDir, config: Config{Salvage: complain}}}
+	require.NoError(s.t, stopped.mendRaftGroups())
 	delete(s.nodes, name)
 }
 

@@ -129,12 +129,13 @@ func raftDamage(dir string) (string, error) {
 }
 
 // isPeerState checks: size of the group (4 bytes) | number of peers (4) | their IDs | 2 more bytes.
+// A node that is joining a group may know of no peers.
 func isPeerState(data []byte) bool {
 	if len(data) < 8 {
 		return false
 	}
 	size, count := binary.LittleEndian.Uint32(data), binary.LittleEndian.Uint32(data[4:])
-	if size == 0 || size > maxPlausibleSize || count > maxPlausibleSize || len(data) != 8+int(count)*peerIDBytes+2 {
+	if size > maxPlausibleSize || count > maxPlausibleSize || len(data) != 8+int(count)*peerIDBytes+2 {
 		return false
 	}
 	return len(bytes.Trim(data[8:len(data)-2], peerIDDigits)) == 0
