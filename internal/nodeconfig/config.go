@@ -73,11 +73,3 @@ func (c Config) Dialer(addresses []string) gate.Dialer {
 	}
 	return d
 }
-
-// ValidName refuses, with a *diag.Error, a name that no site, node or region may have.
-func ValidName(name string) error {
-	if mistake := topology.CheckName(name, "the name", diag.Pos{}); mistake != nil {
-		return mistake
-	}
-	return nil
-}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/identity"
+	"github.com/headwater/headwater/internal/topology"
 )
 
 func token(role string) string {
@@ -128,7 +129,7 @@ func FuzzLoad(f *testing.F) {
 			return
 		}
 		require.NoError(t, err)
-		require.NoError(t, ValidName(c.Node))
+		require.Nil(t, topology.CheckName(c.Node, "", diag.Pos{}))
 		require.True(t, filepath.IsAbs(c.DataDir))
 		require.NotEmpty(t, c.Advertise)
 		require.Equal(t, c.PeerListen == "", c.PeerAdvertise == "")
