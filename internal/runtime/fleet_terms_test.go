@@ -247,3 +247,14 @@ func TestRejectsAreCutBackOnlyOnTheNodeThatMeasuredThem(t *testing.T) {
 		require.Len(t, readLines[struct{}](t, run.dir, "rejects/*"), step.want)
 	}
 }
+
+func TestAFinishedTaskLeavesNoHeldRowsForTheNextNode(t *testing.T) {
+	t.Parallel()
+	run := newSingleSiteRun(t, counting("v1", 10, ""), map[string]string{"in/a-0.csv": twoMinutes()})
+	held := turn{terms: runtime.Terms{Held: true}}
+	run.read("a", held)
+	require.Len(t, readIDs(t, run.dir, "*"), 120)
+	require.NoError(t, os.RemoveAll(filepath.Join(run.dir, "ids"))) // The next node has another disk.
+	run.read("a", held)
+	require.Empty(t, readIDs(t, run.dir, "*"))
+}

@@ -73,3 +73,13 @@ func (s *sink) flush() error {
 	s.unflushed = s.unflushed[:0]
 	return err
 }
+
+// holding returns the bytes that the task's sinks keep back for a checkpoint.
+func (t *Task) holding() (bytes int) {
+	for _, s := range t.sinks {
+		if s.holder != nil {
+			bytes += s.holder.Holding()
+		}
+	}
+	return bytes
+}

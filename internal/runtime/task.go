@@ -262,10 +262,8 @@ func (t *Task) tend(now time.Time, quiet bool) (time.Time, error) {
 		pending += s.pendingBytes
 	}
 	c := &t.commits
-	for _, s := range t.sinks {
-		if s.holder != nil && s.holder.Holding() > 0 {
-			pending, c.behind = pending+s.holder.Holding(), true
-		}
+	if held := t.holding(); held > 0 {
+		pending, c.behind = pending+held, true
 	}
 	if at := c.last.Add(cmp.Or(t.host.Tuning.CommitEvery, defaultCommitEvery)); c.log != nil && c.behind {
 		switch {
@@ -307,12 +305,17 @@ func (t *Task) finish() error {
 	if err := t.drain(); err != nil || t.commits.log == nil {
 		return err
 	}
-	if t.commits.behind {
-		if err := t.beginCommit(); err != nil {
+	for {
+		if t.commits.behind {
+			if err := t.beginCommit(); err != nil {
+				return err
+			}
+		}
+		if err := t.collectCommit(true); err != nil || t.ctx.Err() != nil || t.holding() == 0 {
 			return err
 		}
+		t.commits.behind = true // A holder may need another checkpoint to let go of what it has shown.
 	}
-	return t.collectCommit(true)
 }
 
 // Close releases the task's sources and sinks, at whatever stage it is.
