@@ -52,6 +52,33 @@ func BenchmarkIdle(b *testing.B) {
 	b.ReportMetric(float64(bytes.Load())/b.Elapsed().Minutes(), "B/min")
 }
 
+// BenchmarkThinLink reports the slowest heartbeat beside a large ask, at 8 kB/s with no hint.
+func BenchmarkThinLink(b *testing.B) {
+	path := linktest.NewPath(b, "latency: 1s, bandwidth: 64kbit").To(newHub(b, newStore(b)))
+	var dials atomic.Int64
+	peer := up(b, dial(b, link.PeerConfig{Dial: func(ctx context.Context) (net.Conn, error) {
+		dials.Add(1)
+		return path.Dial(ctx)
+	}}))
+	var slowest time.Duration
+	for b.Loop() {
+		done := make(chan error, 1)
+		go func() {
+			_, err := peer.Ask(b.Context(), "echo", filled(48<<10))
+			done <- err
+		}()
+		for len(done) == 0 {
+			began := time.Now()
+			_, err := peer.Ask(b.Context(), "b", filled(25))
+			require.NoError(b, err)
+			slowest = max(slowest, time.Since(began))
+		}
+		require.NoError(b, <-done)
+	}
+	b.ReportMetric(slowest.Seconds(), "s/heartbeat")
+	b.ReportMetric(float64(dials.Load()), "dials")
+}
+
 func memory() float64 {
 	var m runtime.MemStats
 	runtime.GC()

@@ -12,7 +12,7 @@ const (
 	probeDelay = time.Second
 	// A session has stalled when the hub is silent for stallDelay and two round trips. The delay
 	// covers a pulse, and a TLS record of 16 kB at 8 kB/s.
-	stallDelay = 3 * time.Second
+	stallDelay = 2750 * time.Millisecond
 	// deadDelay is how much longer a stalled session is kept, if no other can be made.
 	deadDelay = 12 * time.Second
 	// checkInterval is how often a session is checked while an answer is due.
@@ -30,6 +30,14 @@ func (s *Session) stalled(latency time.Duration) bool {
 	// A dial or an admission may have taken long for other reasons than distance.
 	patience := stallDelay + 2*max(min(roundTrip, stallDelay), 2*latency)
 	if waiting.IsZero() || time.Since(waiting) < patience {
+		s.overdue = time.Time{}
+		return false
+	}
+	// If this process has been frozen, the answer may be there and not read yet.
+	if s.overdue.IsZero() {
+		s.overdue = time.Now()
+	}
+	if time.Since(s.overdue) < checkInterval {
 		return false
 	}
 	if silence := time.Since(waiting); silence > patience+deadDelay {

@@ -18,15 +18,15 @@ import (
 	"github.com/headwater/headwater/internal/link/linktest"
 )
 
-// raw speaks the NATS protocol as it likes, on a site's link.
+// raw speaks the NATS protocol as it likes, on a link of the site lyon.
 type raw struct {
 	testing.TB
 	conn  net.Conn
 	lines *bufio.Reader
 }
 
-func rawClient(t testing.TB, hub *linktest.Hub, site, node string) *raw {
-	conn, err := linktest.Dialer(hub.Addr, site, node)(t.Context())
+func rawClient(t testing.TB, hub *linktest.Hub, node string) *raw {
+	conn, err := linktest.Dialer(hub.Addr, "lyon", node)(t.Context())
 	require.NoError(t, err)
 	t.Cleanup(func() { conn.Close() })
 	require.NoError(t, conn.SetDeadline(time.Now().Add(linktest.Hang)))
@@ -42,8 +42,8 @@ func (r *raw) say(format string, args ...any) bool {
 	return err == nil
 }
 
-func (r *raw) publish(subject, reply, data string) bool {
-	return r.say("PUB %s %s %d\r\n%s", subject, reply, len(data), data)
+func (r *raw) publish(subject, reply, data string) {
+	r.say("PUB %s %s %d\r\n%s", subject, reply, len(data), data)
 }
 
 // until returns the data of the next message on a subject, and all lines before it but pulses.
@@ -58,6 +58,19 @@ func (r *raw) until(subject string) (data string, before []string) {
 		}
 		if line != "\r\n" && !strings.HasPrefix(line, "MSG p ") {
 			before = append(before, line)
+		}
+	}
+}
+
+// drain returns the subjects of the messages that are on their way, but for pulses.
+func (r *raw) drain() (subjects []string) {
+	for r.say("PING"); ; {
+		line, err := r.lines.ReadString('\n')
+		require.NoError(r, err)
+		if words := strings.Fields(line); line == "PONG\r\n" {
+			return subjects
+		} else if len(words) > 1 && strings.HasSuffix(words[0], "MSG") && words[1] != "p" {
+			subjects = append(subjects, words[1])
 		}
 	}
 }
@@ -82,9 +95,13 @@ func TestSiteHearsNothingOfAnother(t *testing.T) {
 	t.Parallel()
 	store := newStore(t)
 	hub := newHub(t, store)
-	spy := rawClient(t, hub, "lyon", "n1").hello()
-	for _, subject := range []string{"$SYS.>", "$JS.>", "link.>", "_INBOX.>", "*"} {
-		rawClient(t, hub, "lyon", "n2").say("UNSUB 1\r\nSUB %s 2", subject)
+	spy := rawClient(t, hub, "n1").hello()
+	spies := []*raw{spy}
+	for i, subject := range []string{"$SYS.>", "$JS.>", "link.>", "_INBOX.>", "*"} {
+		r := rawClient(t, hub, fmt.Sprint("spy", i)).hello()
+		r.say("UNSUB 1\r\nSUB %s 2", subject)
+		require.Empty(t, r.drain())
+		spies = append(spies, r)
 	}
 	oslo := connect(t, hub, "oslo", "n1")
 	port := openPort(t, store, "oslo")
@@ -106,9 +123,9 @@ func TestSiteHearsNothingOfAnother(t *testing.T) {
 		_, err := ask(t.Context(), "echo", []byte("secret"))
 		require.NoError(t, err)
 	}
-	spy.publish("a", "end", "\x00\x01b")
-	_, heard := spy.until("end")
-	require.Empty(t, heard)
+	for _, spy := range spies {
+		require.Empty(t, spy.drain())
+	}
 }
 
 func TestSiteReachesTheStoreOnlyThroughItsPorts(t *testing.T) {
@@ -121,7 +138,7 @@ func TestSiteReachesTheStoreOnlyThroughItsPorts(t *testing.T) {
 	require.NoError(t, stream.Append(0, []byte("kept")))
 	hub := newHub(t, store)
 	own, other := openPort(t, store, "lyon"), openPort(t, store, "oslo")
-	site := rawClient(t, hub, "lyon", "n1").hello()
+	site := rawClient(t, hub, "n1").hello()
 
 	const header = "NATS/1.0\r\nNats-Rollup: all\r\n\r\n"
 	for _, subject := range []string{
@@ -135,7 +152,7 @@ func TestSiteReachesTheStoreOnlyThroughItsPorts(t *testing.T) {
 	_, heard := site.until("end")
 	require.NotContains(t, strings.Join(heard, ""), "stolen")
 
-	site = rawClient(t, hub, "lyon", "n2").hello()
+	site = rawClient(t, hub, "n2").hello()
 	for _, channel := range []string{"", "C1", "c1>", "*c1", strings.Repeat("c", 200)} {
 		require.Contains(t, site.request("c"+channel, "x"), "a channel's name")
 	}
@@ -163,7 +180,7 @@ func TestCallerThatIsNotAdmittedCanDoNothing(t *testing.T) {
 		return &link.Refusal{Code: "revoked"}
 	}})
 	port := openPort(t, store, "lyon")
-	site := rawClient(t, hub, "lyon", "n1")
+	site := rawClient(t, hub, "n1")
 	for range 2 { // Before its hello, and after the refusal.
 		require.Contains(t, site.request("a", "\x00\x01b"), "not admitted")
 		require.Contains(t, site.request("cc1", "x"), "not admitted")
@@ -178,7 +195,7 @@ func TestNodeCannotHoldManyConnections(t *testing.T) {
 	peer := connect(t, hub, "lyon", "n1")
 	var idle []*raw
 	for range 6 {
-		idle = append(idle, rawClient(t, hub, "lyon", "n1"))
+		idle = append(idle, rawClient(t, hub, "n1"))
 		idle[len(idle)-1].request("a", "")
 	}
 	for _, r := range idle[:3] {
@@ -203,7 +220,7 @@ func TestAbuseEndsOnlyItsOwnConnection(t *testing.T) {
 			}
 		},
 	} {
-		site := rawClient(t, hub, "lyon", "n1").hello()
+		site := rawClient(t, hub, "n1").hello()
 		abuse(site)
 		site.awaitEnd()
 		_, err := oslo.Ask(t.Context(), "b", nil)

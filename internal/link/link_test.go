@@ -64,7 +64,7 @@ func TestConnectionReplacesOneOnAnyHubNode(t *testing.T) {
 		return err == nil
 	})
 	for _, hubs := range [][2]*linktest.Hub{{a, a}, {a, b}} {
-		old := rawClient(t, hubs[0], "lyon", "n1")
+		old := rawClient(t, hubs[0], "n1")
 		old.hello()
 		peer := connect(t, hubs[1], "lyon", "n1")
 		old.awaitEnd()

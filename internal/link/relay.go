@@ -164,13 +164,14 @@ func (r *relay) serveStore(ready func()) error {
 		case <-r.ctx.Done():
 			return nil
 		case m := <-messages:
-			if channel, ok := strings.CutPrefix(m.Subject, notices); ok {
+			switch channel, isNotice := strings.CutPrefix(m.Subject, notices); {
+			case isNotice:
 				r.tell(subjectChannel+channel, m.Data)
-			} else if m.Subject == r.name {
+			case m.Subject == r.name:
 				responder(store, m)([]byte(r.prefix+subjectAsk), nil)
-			} else if m.Subject == r.prefix+subjectAsk {
+			case m.Subject == r.prefix+subjectAsk:
 				r.asker.exchange.request(subjectAsk, m.Data, responder(store, m))
-			} else {
+			default:
 				r.ports.settle(m)
 			}
 		}

@@ -23,6 +23,7 @@ type Session struct {
 	stirred  chan<- struct{} // Tells the peer that an answer is due.
 	asker    asker
 	answerer answerer
+	overdue  time.Time // When the keeper first found the hub so, or zero.
 
 	mu        sync.Mutex
 	listeners map[string]*func([]byte)
