@@ -51,7 +51,8 @@ func NewToken(role, hub string, addresses []string, pin Pin) Token {
 
 // String returns the whole token, secret included, as one word that needs no quoting in a shell.
 func (t Token) String() string {
-	body := append(t.Pin[:], strings.Join(append([]string{t.ID, t.Secret, t.Hub}, t.Addresses...), "\n")...)
+	fields := append([]string{t.ID, t.Secret, t.Hub}, t.Addresses...)
+	body := slices.Concat(t.Pin[:], []byte(strings.Join(fields, "\n")))
 	body = binary.BigEndian.AppendUint32(body, checksum(t.Role, body))
 	return tokenPrefix + "_" + t.Role + "_" + tokenEncoding.EncodeToString(body)
 }

@@ -44,7 +44,7 @@ func TestEveryCutAndSlipIsNoticed(t *testing.T) {
 
 func TestBadTokensAreExplained(t *testing.T) {
 	for text, want := range map[string]string{
-		" \n":                                "empty",
+		"":                                   "empty",
 		"password":                           "not a token",
 		"hw2_join_AAAA":                      "upgrade headwater",
 		"hw1_":                               "cut short",

@@ -52,7 +52,7 @@ func runChild(text string) {
 			Log: func(line string) { fmt.Fprintln(os.Stderr, "child", spec.Node, line) },
 		}))
 		go s.Lead(context.Background(), "manager", func(ctx context.Context) { <-ctx.Done() })
-		<-s.Done()
+		fmt.Fprintln(os.Stderr, "child", spec.Node, <-s.Done())
 		s.Close()
 	}
 }

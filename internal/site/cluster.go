@@ -36,6 +36,7 @@ type cluster struct {
 	members map[string]member
 	heard   map[string]hearing
 	gone    map[string]bool // Removed, and ignored unless enrolled again.
+	moving  bool            // As in record.
 	entered bool
 	writing time.Time // When the first of the probes that have not succeeded began, or zero.
 
@@ -50,7 +51,7 @@ func startCluster(c Config, r record) (*Site, error) {
 		return nil, err
 	}
 	k := &cluster{
-		door: newDoor(c.TLS, r.Store), began: time.Now(), prompts: make(chan struct{}, 1),
+		door: newDoor(c.TLS, r.Store), began: time.Now(), moving: r.Moving, prompts: make(chan struct{}, 1),
 		members: map[string]member{}, heard: map[string]hearing{}, gone: map[string]bool{},
 	}
 	k.door.led.Store(r.Version != 0)
@@ -93,6 +94,9 @@ func join(ctx context.Context, c Config, r record) (*Site, error) {
 // enter waits until the store is whole and answers, and takes up a member's duties.
 func (s *Site) enter(ctx context.Context) error {
 	k := s.cluster
+	k.mu.Lock()
+	k.moving = false
+	k.mu.Unlock()
 	for said := time.Now(); ; {
 		err := s.meet(ctx)
 		if err == nil {
@@ -192,9 +196,9 @@ func (k *cluster) addresses() map[string]string {
 // save writes the record, if it has changed.
 func (k *cluster) save(c Config) error {
 	k.mu.Lock()
-	r := record{Store: *k.door.store.Load(), Members: maps.Clone(k.members)}
+	r := record{Store: *k.door.store.Load(), Moving: k.moving, Members: maps.Clone(k.members)}
 	k.mu.Unlock()
-	if k.saved != nil && k.saved.Store == r.Store && maps.Equal(k.saved.Members, r.Members) {
+	if k.saved != nil && k.saved.Store == r.Store && k.saved.Moving == r.Moving && maps.Equal(k.saved.Members, r.Members) {
 		return nil
 	}
 	if err := r.write(c); err != nil {

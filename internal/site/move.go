@@ -63,10 +63,10 @@ func copyStore(ctx context.Context, from, to *broker.Broker) error {
 }
 
 // grow founds a cluster with the data of a lone store. After errStillLone that store is as it was.
-func grow(ctx context.Context, lone *Site) (*Site, error) {
+func grow(ctx context.Context, lone *Site, r record) (*Site, error) {
 	c := lone.config
 	c.logf("copying the store to the site's other nodes")
-	s, err := startCluster(c, record{Store: rand.Text()})
+	s, err := startCluster(c, r)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errStillLone, err)
 	}
@@ -90,6 +90,9 @@ func (s *Site) fillFrom(ctx context.Context, lone *broker.Broker) error {
 	if err := s.awaitElection(ctx); err != nil {
 		return fmt.Errorf("no other node has connected to %s: %w", s.config.address(), err)
 	}
+	if err := s.cluster.save(s.config); err != nil {
+		return err
+	}
 	// The joiners may hold part of an earlier copy, but never a store that has been in use.
 	if name, err := s.storeName(ctx); err != nil {
 		return err
@@ -99,8 +102,8 @@ func (s *Site) fillFrom(ctx context.Context, lone *broker.Broker) error {
 	if err := s.deleteStreams(ctx); err != nil {
 		return err
 	}
-	// Each stream is loaded as one copy. A server panics if it starts empty, as this one does after a
-	// crash, and finds in the others' log that it was to restore a stream of several.
+	// Each stream is loaded as one copy. A server that has been wiped panics if it finds in the
+	// others' log that it was to restore a stream of several.
 	if err := s.broker.SetPeers(nil); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package site
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"maps"
 	"slices"
@@ -71,8 +72,15 @@ func foundOrJoin(ctx context.Context, c Config) (*Site, error) {
 
 // openLone opens the lone store, and makes a cluster of it if a peer is waiting for one.
 func openLone(ctx context.Context, c Config) (*Site, error) {
-	if err := errors.Join(c.create(loneFolder), c.discard(clusterFolder)); err != nil {
+	if err := c.create(loneFolder); err != nil {
 		return nil, err
+	}
+	r, _, resume := c.unfinished(c.Peers)
+	if !resume {
+		r = record{Store: rand.Text(), Moving: true}
+		if err := c.discard(clusterFolder); err != nil {
+			return nil, err
+		}
 	}
 	lone, err := start(c, loneFolder, nil)
 	if err != nil {
@@ -80,7 +88,7 @@ func openLone(ctx context.Context, c Config) (*Site, error) {
 	}
 	var rest time.Duration
 	if c.joinerWaits(ctx, c.Peers) {
-		s, err := grow(ctx, lone)
+		s, err := grow(ctx, lone, r)
 		if !errors.Is(err, errStillLone) || ctx.Err() != nil {
 			lone.Close()
 			return s, err
@@ -95,6 +103,9 @@ func openLone(ctx context.Context, c Config) (*Site, error) {
 func (c Config) joinerWaits(ctx context.Context, peers map[string]string) bool {
 	if !c.reachable() {
 		return false
+	}
+	if _, members, ok := c.unfinished(peers); ok {
+		peers = members
 	}
 	joiners, _ := knock(ctx, c.TLS, peers)
 	return joiners > 0

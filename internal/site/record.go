@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 
@@ -17,8 +18,9 @@ const recordVersion = 1
 // record is what a node keeps about its cluster, from when it has first heard from a leader.
 type record struct {
 	Version int               `json:"version"`
-	Store   string            `json:"store"`   // A random name, which the founder chose. A joiner has yet to learn it.
-	Members map[string]member `json:"members"` // The other nodes that have been in the cluster, by name.
+	Store   string            `json:"store"`            // A random name, which the founder chose. A joiner has yet to learn it.
+	Moving  bool              `json:"moving,omitempty"` // This node is the founder, and has yet to bring its data.
+	Members map[string]member `json:"members"`          // The other nodes that have been in the cluster, by name.
 }
 
 type member struct {
@@ -52,6 +54,18 @@ func parseRecord(data []byte) (r record, err error) {
 		return r, broker.ErrDamaged
 	}
 	return r, nil
+}
+
+// unfinished returns the record of a move to a cluster that was cut short, if enough of that
+// cluster's members are among peers to go on with it, and those members.
+//
+// It would not be safe to begin again without them. One that came back later would bring a Raft
+// log of its own, which might win an election.
+func (c Config) unfinished(peers map[string]string) (r record, members map[string]string, ok bool) {
+	r, err := readRecord(c)
+	members = maps.Clone(peers)
+	maps.DeleteFunc(members, func(name, _ string) bool { return r.Members[name].Address == "" })
+	return r, members, err == nil && r.Moving && len(members) > 0 && isMajority(1+len(members), 1+len(r.Members))
 }
 
 func (r record) write(c Config) error {

@@ -187,7 +187,7 @@ func awaitPath(t *testing.T, pattern ...string) {
 
 func TestACrashWhileGrowingLosesNothing(t *testing.T) {
 	t.Parallel()
-	for moment, path := range map[string]string{"copying": "jetstream/*/streams/*", "committing": "members.json"} {
+	for moment, path := range map[string]string{"copying": "members.json", "replicating": "jetstream/*/_js_/S-R2F-*"} {
 		t.Run(moment, func(t *testing.T) {
 			r := newRig(t)
 			a := r.enrol("a").start()
@@ -206,6 +206,47 @@ func TestACrashWhileGrowingLosesNothing(t *testing.T) {
 			require.Equal(t, []string{"cluster"}, foldersOf(a))
 		})
 	}
+}
+
+func TestAMoveThatWasCutShortGoesOnWithTheSameNodes(t *testing.T) {
+	c := Config{Dir: t.TempDir()}
+	require.NoError(t, c.create(clusterFolder))
+	r := record{Store: "one", Moving: true, Members: map[string]member{"b": {Address: "b:1"}}}
+	require.NoError(t, r.write(c))
+	_, members, ok := c.unfinished(map[string]string{"b": "b:2", "c": "c:1"})
+	require.True(t, ok)
+	require.Equal(t, map[string]string{"b": "b:2"}, members)
+
+	_, _, ok = c.unfinished(map[string]string{"c": "c:1"})
+	require.False(t, ok, "its only other node has been removed")
+
+	r.Moving = false
+	require.NoError(t, r.write(c))
+	_, _, ok = c.unfinished(map[string]string{"b": "b:1"})
+	require.False(t, ok, "that cluster has been in use")
+}
+
+// The lone store is gone, but the joiners have not been told that the cluster is whole.
+func TestACrashAtTheEndOfAMoveLosesNothing(t *testing.T) {
+	r := newRig(t)
+	a := r.enrol("a").start()
+	r.write(a)
+	a.stop()
+	b := r.enrol("b").start()
+	r.announce()
+	lone := must(start(a.config, loneFolder, nil))
+	defer lone.Close()
+	s := must(startCluster(a.config, record{Store: "one", Moving: true}))
+	defer s.Close()
+	eventually(t, func(c *assert.CollectT) { assert.NoError(c, s.fillFrom(t.Context(), lone.broker)) })
+	s.Close()
+	lone.Close()
+	require.NoError(t, a.config.discard(loneFolder))
+	require.Nil(t, b.current())
+	b.stop()
+
+	r.settle(a.start(), b.start())
+	r.write(b)
 }
 
 func TestACrashWhileShrinkingLosesNothing(t *testing.T) {
