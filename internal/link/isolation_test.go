@@ -232,7 +232,7 @@ func TestFloodOfRequestsIsTurnedAway(t *testing.T) {
 	t.Parallel()
 	store := newStore(t)
 	port := openPort(t, store, "lyon")
-	site := rawClient(t, newHub(t, store), "lyon", "n1").hello()
+	site := rawClient(t, newHub(t, store), "n1").hello()
 	const fit = 8<<20/link.MaxRequestBytes + 2
 	var held []*nats.Msg
 	for range fit {
