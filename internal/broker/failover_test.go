@@ -5,6 +5,7 @@ package broker
 import (
 	"bytes"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -31,6 +32,7 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, runChild(text))
 		os.Exit(1)
 	}
+	_ = flag.Set("test.parallel", "8") // Most of the time goes on waiting for elections. A flag that is given wins.
 	m.Run()
 }
 
