@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -191,22 +192,23 @@ func (c *Conn) Send(ctx context.Context, message []byte) error {
 // ended come before its error, which is io.EOF if the other end has closed it. An error, even of
 // ctx, ends the conversation.
 func (c *Conn) Receive(ctx context.Context) ([]byte, error) {
-	var message []byte
-	for {
+	var parts [][]byte
+	for size := 0; ; {
 		p, err := c.take(ctx)
-		switch {
-		case err != nil:
+		if err != nil {
 			return nil, err
-		case len(message)+len(p.body) > MaxMessageBytes:
+		}
+		if size += len(p.body); size > MaxMessageBytes {
 			c.fail(fmt.Errorf("a message has more than %d bytes", MaxMessageBytes))
 			return nil, context.Cause(c.ctx)
-		case message == nil:
-			message = p.body
-		default:
-			message = append(message, p.body...)
 		}
-		if p.kind == kindLast {
-			return message, nil
+		switch {
+		case p.kind != kindLast:
+			parts = append(parts, p.body)
+		case parts == nil:
+			return p.body, nil
+		default:
+			return slices.Concat(append(parts, p.body)...), nil
 		}
 	}
 }

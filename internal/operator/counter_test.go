@@ -62,7 +62,7 @@ func (c *counter) Rows(b *batch.Batch) error {
 	return nil
 }
 
-func (c *counter) build(t require.TestingT, role operator.Role, next operator.Operator) *operator.Aggregate {
+func (c *counter) node(t require.TestingT) (*graph.Node, *graph.Aggregate) {
 	op := &graph.Aggregate{Windows: progress.Windows{Size: c.size * progress.Second, Slide: c.slide * progress.Second}, End: -1, Keys: []int{1}}
 	schema := slices.Concat(graph.WindowColumns, visits[1:2])
 	for _, distinct := range []bool{false, true} {
@@ -74,7 +74,11 @@ func (c *counter) build(t require.TestingT, role operator.Role, next operator.Op
 		op.Calls = append(op.Calls, graph.Call{Function: count, Args: []int{2}})
 		schema = append(schema, batch.Field{Type: count.Result()})
 	}
-	node := &graph.Node{Op: op, Inputs: []*graph.Node{{Schema: visits}}, Schema: schema}
+	return &graph.Node{Op: op, Inputs: []*graph.Node{{Schema: visits}}, Schema: schema}, op
+}
+
+func (c *counter) build(t require.TestingT, role operator.Role, next operator.Operator) *operator.Aggregate {
+	node, op := c.node(t)
 	return operator.NewAggregate(operator.Context{Node: node, Env: expr.Env{Zone: time.UTC}, Discards: c, Budget: c.budget, Next: next}, op, role)
 }
 

@@ -1,6 +1,8 @@
 package operator
 
 import (
+	"slices"
+
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/codec"
 	"github.com/headwater/headwater/internal/graph"
@@ -94,6 +96,11 @@ func (k keyedAggregate) Due(told, to progress.Time) bool {
 
 // Join relies on the form of Aggregate.Save, and on all shards having one watermark.
 func (keyedAggregate) Join(w *codec.Writer, saves [][]byte) {
+	size := 0
+	for _, data := range saves {
+		size += len(data)
+	}
+	w.Buf = slices.Grow(w.Buf, size)
 	for i, data := range saves {
 		r := codec.NewReader(data)
 		if mark := r.Int(); i == 0 {

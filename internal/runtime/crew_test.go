@@ -1,6 +1,7 @@
 package runtime_test
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/progress"
 	"github.com/headwater/headwater/internal/runtime"
 	"github.com/headwater/headwater/internal/testing/oracle"
@@ -272,6 +275,37 @@ INSERT INTO tallies SELECT id, COUNT(*) FROM TUMBLE(events, ts, INTERVAL '1' HOU
 	_, wait := c.on(crewOf("n1", "n1")).background("a", how)
 	require.ErrorContains(t, wait(), "outgrew")
 	require.EqualValues(t, 150000, c.on(crewOf("n1", allNodes...)).read("a", how).Status().Written)
+}
+
+func TestACrewShowsProvisionalRowsAndCorrectsThem(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	writeFiles(t, dir, map[string]string{"in/a-0.csv": ticks(1, 0, 10), "in/b-0.csv": ticks(100, 0, 10)})
+	run := newCountingRun(t, rand.New(rand.NewPCG(1, 1)), dir, "SET 'global.max-wait' = '10 ms';"+counting("v1", 10, ""), "a", "b")
+	c := withCrew(run, nil).on(crewOf("n1", "n1", "n2", "n3"))
+	c.read("a", turn{})
+	p := c.planAt("hub")
+	hub := p.Tasks[slices.IndexFunc(p.Tasks, func(task *plan.Task) bool { return len(task.In) > 0 })]
+	ctx, cancel := context.WithTimeout(t.Context(), stuckAfter)
+	defer cancel()
+	task := c.prepare(p, hub, turn{terms: runtime.Terms{Tap: func(string, batch.Schema, *batch.Batch) { cancel() }}})
+	require.NoError(t, task.Run(ctx))
+	require.NoError(t, task.Close())
+	require.Equal(t, map[int]tally{10: {10, 10}}, readTallies(t, dir, "v1"))
+
+	c.read("b", turn{})
+	c.on(crewOf("n2", "n1", "n2")).merge(turn{})
+	type row struct {
+		Op string `json:"_op"`
+		tally
+	}
+	shown := map[tally]int{} // The restart may or may not have found the provisional row in a checkpoint.
+	for _, r := range readLines[row](t, dir, "out/v1.json") {
+		if shown[r.tally] += map[string]int{"insert": 1, "delete": -1}[r.Op]; shown[r.tally] == 0 {
+			delete(shown, r.tally)
+		}
+	}
+	require.Equal(t, map[tally]int{{20, 1010}: 1}, shown)
 }
 
 func TestANodeWithAnotherPipelineIsRefused(t *testing.T) {

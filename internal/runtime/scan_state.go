@@ -167,7 +167,7 @@ func (s *scan) forgo(was savedSplit) error {
 	}
 	return s.tolerate(s.mismatch("%s is gone from table %q, but the run in this data directory has not read all of it", was.name, s.op.Table.Name).
 		WithHint("put it back, or use an empty data directory to start again"),
-		"%s is gone from table %q, so its rows from about event time %s on are not counted",
+		"%s is gone from table %q, so its rows from about %s on, in event time, are not counted",
 		was.name, s.op.Table.Name, s.task.timeText(reached))
 }
 
