@@ -237,7 +237,7 @@ func (f *foreman) reports() map[string]fleet.RunReport {
 
 func (st stage) report() fleet.RunReport {
 	report := fleet.RunReport{Version: st.job.Version, State: api.Finished}
-	gravity := []api.State{api.Finished, api.Starting, api.Running, api.Paused, api.Failing, api.Stopped}
+	gravity := []api.State{api.Finished, api.Stopped, api.Starting, api.Running, api.Paused, api.Failing}
 	abandoned, drained := false, true
 	for _, w := range st.workers {
 		s := w.standing()
@@ -254,7 +254,7 @@ func (st stage) report() fleet.RunReport {
 			report.Slowest[table] = split
 		}
 	}
-	if report.Abandoned = abandoned && drained; st.stopped {
+	if report.Abandoned = abandoned && drained; st.stopped && len(st.workers) == 0 {
 		report.State = api.Stopped
 	}
 	return report

@@ -2,15 +2,12 @@ package cli
 
 import (
 	"os"
-	"path/filepath"
-	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/node"
 	"github.com/headwater/headwater/internal/nodeconfig"
-	"github.com/headwater/headwater/internal/twin"
 )
 
 func nodeCommand() *cobra.Command {
@@ -46,19 +43,9 @@ func nodeCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if config.JoinGone != nil && !hasIdentity(config.DataDir) {
-			return config.JoinGone
-		}
 		return node.Run(command.Context(), config, node.Options{
 			Getenv: os.LookupEnv, Stdin: os.Stdin, Stdout: newConsole().stdout(), Stderr: os.Stderr, Build: version(),
 		})
 	}
 	return command
-}
-
-func hasIdentity(dataDir string) bool {
-	return slices.ContainsFunc(twin.Paths(filepath.Join(dataDir, "identity")), func(path string) bool {
-		_, err := os.Stat(path)
-		return err == nil
-	})
 }

@@ -87,6 +87,20 @@ func (v View) state(p *Pipeline) api.State {
 	return api.Finished
 }
 
+// Ended reports whether a site will write no more of a pipeline's results.
+func (v View) Ended(p *Pipeline, site string) bool {
+	if !p.Stopped {
+		return v.state(p) == api.Finished
+	}
+	return !slices.ContainsFunc(v.Nodes(site), func(id NodeID) bool {
+		report := v.Reports[id]
+		return v.Contact(id).Online && report != nil && slices.ContainsFunc(p.Runs, func(r Run) bool {
+			said, owns := report.Runs[r.ID]
+			return owns && said.State != api.Stopped
+		})
+	})
+}
+
 // runState says how a run is at a site. Of a node that is offline, only Finished is believed.
 func (v View) runState(name string, r *Run) api.State {
 	state := api.Unknown

@@ -22,6 +22,7 @@ import (
 const (
 	maxAddresses    = 16
 	maxAddressBytes = 260
+	maxTableBytes   = 256
 	maxOfferBytes   = 24 << 10
 )
 
@@ -104,6 +105,9 @@ func checkOffer(region string, offer fleet.Offer) error {
 		if _, _, err := net.SplitHostPort(address); err != nil || len(address) > maxAddressBytes {
 			return api.Errorf(http.StatusBadRequest, "%.300q is not a host:port", address)
 		}
+	}
+	if slices.ContainsFunc(offer.Sources, func(s api.Source) bool { return s.Table == "" || len(s.Table) > maxTableBytes }) {
+		return api.Errorf(http.StatusBadRequest, "a source's name must have 1 to %d bytes", maxTableBytes)
 	}
 	if region != "" {
 		return checkName(region, "the region name")

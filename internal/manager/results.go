@@ -39,8 +39,7 @@ func (m *Manager) results(r *http.Request) (any, error) {
 		return nil, err
 	}
 	v := m.view()
-	state := v.Brief(p).State // Before the rows are read, so that none can come after Ended.
-	ended := state == api.Finished || state == api.Stopped
+	ended := v.Ended(p, site) // Before the rows are read, so that none can come after it.
 	if ended {
 		q.Wait = 0
 	}

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -85,7 +86,8 @@ func (d *desk) settle(ctx context.Context, s *site.Site) error {
 		}
 	}
 	old, _ := os.ReadFile(n.path(AdminTokenFile)) // If there is none, one is made.
-	token, err := d.manager.AdminToken(ctx, string(old), append([]string{n.port.ownAddress()}, n.settings.Advertise...))
+	addresses := slices.Compact(slices.Sorted(slices.Values(append([]string{n.port.ownAddress()}, n.settings.Advertise...))))
+	token, err := d.manager.AdminToken(ctx, string(old), addresses)
 	if err == nil && token != strings.TrimSpace(string(old)) {
 		err = disk.WriteFile(n.path(AdminTokenFile), []byte(token+"\n"), 0o600)
 		n.log.Info("the admin token is in " + n.path(AdminTokenFile))

@@ -41,6 +41,8 @@ func (n *node) identify(ctx context.Context) error {
 		if err := n.enrol(ctx); err != nil {
 			return err
 		}
+	case n.settings.JoinGone != nil:
+		return n.settings.JoinGone
 	case errors.Is(err, twin.ErrDamaged) || exists(n.path(storeFolder)):
 		return diag.Errorf(diag.Pos{}, "the node's identity in %s is lost: %v", n.settings.DataDir, err).
 			WithHint("its data is kept; start it with --join and a token from `headwater token --site NAME`, or restore the first hub from a backup")

@@ -18,9 +18,10 @@ const copySuffix = ".copy"
 // ErrDamaged is the cause when neither copy is whole.
 var ErrDamaged = errors.New("it and its copy are both damaged")
 
-func header(data []byte) []byte { return fmt.Appendf(nil, "headwater 1 %016x", xxh3.Hash(data)) }
-
-func sealed(data []byte) []byte { return bytes.Join([][]byte{header(data), data}, []byte("\n")) }
+// sealed puts a line with the format's version and a checksum before data.
+func sealed(data []byte) []byte {
+	return fmt.Appendf(nil, "headwater 1 %016x\n%s", xxh3.Hash(data), data)
+}
 
 // Write replaces both copies, which only their owner may read.
 func Write(path string, data []byte) error {
@@ -56,7 +57,7 @@ func readOne(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if head, data, _ := bytes.Cut(text, []byte("\n")); bytes.Equal(head, header(data)) {
+	if _, data, _ := bytes.Cut(text, []byte("\n")); bytes.Equal(text, sealed(data)) {
 		return data, nil
 	}
 	return nil, fmt.Errorf("cannot read %s: %w", path, ErrDamaged)

@@ -208,7 +208,7 @@ func TestARevokedSiteIsShutOutUntilItEnrolsAgain(t *testing.T) {
 
 	f.must("sites", "revoke", "lyon")
 	lyon.awaitLog("is revoked")
-	require.Contains(t, f.awaitWait("p", "lyon", api.CutOff).Detail, "revoked")
+	require.Contains(t, f.awaitWait("lyon", api.CutOff).Detail, "revoked")
 
 	lyon.stop().token = f.token("--site", "lyon")
 	f.awaitOnline(lyon.start())

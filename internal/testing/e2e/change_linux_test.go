@@ -13,9 +13,9 @@ import (
 // wider is totals in other windows, which cannot keep state.
 var wider = strings.Replace(totals, "'1' SECOND", "'3' SECOND", 1)
 
-func (f *fleet) awaitSwitched(name string) {
+func (f *fleet) awaitSwitched() {
 	f.Helper()
-	f.await("every site to switch", func() bool { return len(f.status(name).Draining) == 0 })
+	f.await("every site to switch", func() bool { return len(f.status("p").Draining) == 0 })
 }
 
 func TestAChangeSwitchesAtABoundaryAndRollsBack(t *testing.T) {
@@ -34,10 +34,10 @@ func TestAChangeSwitchesAtABoundaryAndRollsBack(t *testing.T) {
 
 	change := f.submit("p", readings(long)+localTotals+wider)
 	require.Zero(t, change.SwitchAt.Second()%3)
-	f.awaitSwitched("p")
+	f.awaitSwitched()
 	f.awaitWritten("p", 1)
 	f.must("submit", "--rollback", "p")
-	f.awaitSwitched("p")
+	f.awaitSwitched()
 	require.Equal(t, 3, f.status("p").Version)
 	f.finish("p", text)
 
@@ -60,7 +60,7 @@ func TestASiteThatHearsOfAChangeLateSwitchesOnItsOwn(t *testing.T) {
 	f.await("pune to pass the boundary", func() bool { return len(f.lines("out/here-pune*")) > at.Second()+4 })
 	require.Equal(t, []int{1}, f.status("p").Draining)
 	pune.kill().start().setLink(up)
-	f.awaitSwitched("p")
+	f.awaitSwitched()
 	f.finish("p", text)
 
 	rows := f.parse(f.results("p"))
@@ -77,7 +77,7 @@ func TestAFinishedPipelineCanBeChanged(t *testing.T) {
 	f.submit("p", hurried(readings(5))+totals)
 	f.awaitState("p", api.Finished)
 	f.submit("p", hurried(readings(5))+wider)
-	f.awaitSwitched("p")
+	f.awaitSwitched()
 	f.awaitState("p", api.Finished)
 	require.Equal(t, whole(1, 5), sum(f.parse(f.results("p"))))
 }

@@ -63,10 +63,10 @@ func newFleet(tb testing.TB) *fleet {
 }
 
 // start returns a fleet whose first hub is running, with one node.
-func start(t *testing.T, args ...string) *fleet {
+func start(t *testing.T) *fleet {
 	t.Parallel()
 	f := newFleet(t)
-	f.startHub(1, args...)
+	f.startHub(1)
 	return f
 }
 
@@ -269,11 +269,11 @@ func (f *fleet) awaitWritten(pipeline string, rows int) {
 	f.await("results of "+pipeline, func() bool { return len(f.results(pipeline)) >= rows })
 }
 
-// awaitWait waits until a window of a pipeline waits for a site, for a reason.
-func (f *fleet) awaitWait(pipeline, site string, reason api.Reason) (wait api.Wait) {
+// awaitWait waits until a window of the pipeline p waits for a site, for a reason.
+func (f *fleet) awaitWait(site string, reason api.Reason) (wait api.Wait) {
 	f.Helper()
 	f.await(fmt.Sprint("a window that waits for ", site, ", which is ", reason), func() bool {
-		for _, window := range f.status(pipeline).Windows {
+		for _, window := range f.status("p").Windows {
 			for _, wait = range window.Waits {
 				if wait.Site == site && wait.Reason == reason {
 					return true

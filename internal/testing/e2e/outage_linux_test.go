@@ -152,7 +152,7 @@ func TestAFullDiskStopsIntakeAndRecovers(t *testing.T) {
 		require.Contains(t, f.awaitAlarm(n, api.DiskFull), "takes no input")
 		f.awaitState("p", api.Paused)
 		if n == lyon {
-			require.Contains(t, f.awaitWait("p", "lyon", api.Blocked).Detail, "disk is full")
+			require.Contains(t, f.awaitWait("lyon", api.Blocked).Detail, "disk is full")
 			read := f.status("p").Read
 			time.Sleep(time.Second)
 			require.Equal(t, read, f.status("p").Read)
@@ -246,7 +246,7 @@ func TestAHubIsRestoredFromABackup(t *testing.T) {
 	f.submit("p", text)
 	f.awaitWritten("p", 2)
 	lyon.setLink(cut) // What it makes from now on stays in its outbox.
-	f.awaitWait("p", "lyon", api.CutOff)
+	f.awaitWait("lyon", api.CutOff)
 	f.must("backup", "hub.backup")
 	require.Contains(t, f.fails(2, f.admin, "restore", "hub.backup"), "empty data directory")
 	later := f.spoke("later")
