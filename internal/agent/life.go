@@ -69,7 +69,11 @@ func (w *worker) live(stop context.Context) (err error) {
 			w.log.Error(fmt.Sprintf("%v\n%s", err, debug.Stack()))
 		}
 	}()
-	log, records, err := checkpoint.Open(l.store, w.id)
+	openLog := checkpoint.Open
+	if w.foreman.site.Clustered() {
+		openLog = checkpoint.Claim
+	}
+	log, records, err := openLog(l.store, w.id)
 	if err != nil {
 		return err
 	}

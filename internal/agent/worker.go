@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/headwater/headwater/internal/api"
+	"github.com/headwater/headwater/internal/checkpoint"
 	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/fleet"
 	"github.com/headwater/headwater/internal/progress"
@@ -22,6 +23,7 @@ const (
 	// is the first again once the task has run for steadyAfter.
 	firstPause   = 200 * time.Millisecond
 	longestPause = 20 * time.Second
+	movingPause  = time.Second
 	steadyAfter  = 10 * time.Second
 	// slowestEvery is how often the hub may be told of another slowest split.
 	slowestEvery = time.Minute
@@ -106,7 +108,10 @@ func (w *worker) run(ctx context.Context) {
 		if time.Since(began) > steadyAfter {
 			pause = firstPause
 		}
-		w.fail(err)
+		// While a task moves, its old and new owners may fence each other.
+		if !errors.Is(err, checkpoint.ErrFenced) || pause > movingPause {
+			w.fail(err)
+		}
 		select {
 		case <-ctx.Done():
 		case <-w.retry:

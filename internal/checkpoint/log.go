@@ -34,16 +34,23 @@ type Log struct {
 // record and every record after it, oldest first; if there is no base, every record. A record that
 // a crash tore is left out. If the log has been damaged, the error is a broker.ErrDamaged,
 // or with broker.Config.Salvage the records are the newest that follow a base without a hole.
-func Open(b *broker.Broker, task string) (*Log, [][]byte, error) {
+func Open(b *broker.Broker, task string) (*Log, [][]byte, error) { return openLog(b, task, false) }
+
+// Claim is Open for a task that another node may still be running. It fences that one before it
+// reads, so the records are the last, and nothing that they need is trimmed. If the other appends
+// at that very moment, the error is ErrFenced.
+func Claim(b *broker.Broker, task string) (*Log, [][]byte, error) { return openLog(b, task, true) }
+
+func openLog(b *broker.Broker, task string, fence bool) (*Log, [][]byte, error) {
 	l := &Log{task: task}
-	records, err := l.open(b)
+	records, err := l.open(b, fence)
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot restore the checkpoint of task %s: %w", task, err)
 	}
 	return l, records, nil
 }
 
-func (l *Log) open(b *broker.Broker) ([][]byte, error) {
+func (l *Log) open(b *broker.Broker, fence bool) ([][]byte, error) {
 	account, err := b.Local()
 	if err != nil {
 		return nil, err
@@ -55,6 +62,11 @@ func (l *Log) open(b *broker.Broker) ([][]byte, error) {
 	if first, l.last, err = l.stream.Bounds(); err != nil {
 		return nil, err
 	}
+	if fence {
+		if err := l.claim(); err != nil {
+			return nil, err
+		}
+	}
 	if !account.Salvaging() {
 		c, _, err := l.chainTo(l.last)
 		return c.records, err
@@ -63,11 +75,29 @@ func (l *Log) open(b *broker.Broker) ([][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	if passed { // A later owner may have trimmed what was being read.
+		if _, last, err := l.stream.Bounds(); err != nil {
+			return nil, err
+		} else if last != l.last {
+			return nil, ErrFenced
+		}
+	}
 	if l.salvaged = passed || c.rewound || l.stream.Cut(); l.salvaged {
 		l.rewind = binary.LittleEndian.AppendUint64(nil, c.end)
 		account.Lost(Stream(l.task), describe(c))
 	}
 	return c.records, nil
+}
+
+// claim appends a message that only leads back, past any claims before it.
+func (l *Log) claim() error {
+	target := l.last
+	if target > 0 {
+		if p, err := l.read(target); err == nil && p.kind == claim {
+			target = p.target()
+		}
+	}
+	return l.write(binary.LittleEndian.AppendUint64(nil, target), claim)
 }
 
 func describe(kept chain) string {

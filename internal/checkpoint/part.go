@@ -25,6 +25,8 @@ const (
 	base
 	// A rewind holds a message's number (8 bytes). The log goes on from there, or with 0 from nothing.
 	rewind
+	// A claim is a rewind that drops no record. It is there to fence an earlier owner.
+	claim
 )
 
 // part is one message of the log. A record's parts are consecutive messages, each stored as
@@ -47,7 +49,7 @@ func partOf(record []byte, k kind, index uint32) part {
 // isLast reports whether p completes its record.
 func (p part) isLast() bool { return p.remaining() <= partBytes }
 
-// target is where a rewind leads.
+// target is where a rewind or claim leads.
 func (p part) target() uint64 { return binary.LittleEndian.Uint64(p.data) }
 
 // remaining is the size of p's data and of all that follows it in its record.
@@ -75,7 +77,7 @@ func parsePart(message []byte, seq uint64) (part, error) {
 		return part{}, errors.New("its checksum is wrong")
 	}
 	p := part{kind(body[1]), binary.LittleEndian.Uint32(body[2:]), binary.LittleEndian.Uint32(body[6:]), body[headerBytes:]}
-	if p.kind > rewind || p.kind == rewind && (p.size != 8 || len(p.data) != 8 || p.target() >= seq) ||
+	if p.kind > claim || p.kind >= rewind && (p.size != 8 || len(p.data) != 8 || p.target() >= seq) ||
 		uint64(p.index) >= seq || p.size > maxRecordBytes || int64(len(p.data)) != min(p.remaining(), partBytes) {
 		return part{}, errors.New("its header contradicts it")
 	}

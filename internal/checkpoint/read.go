@@ -24,8 +24,8 @@ func (l *Log) chainTo(seq uint64) (c chain, at uint64, err error) {
 			return c, seq, err
 		}
 		start := seq - uint64(end.index)
-		if end.kind == rewind {
-			c.rewound, seq = c.rewound || c.end == 0, end.target()
+		if end.kind >= rewind {
+			c.rewound, seq = c.rewound || c.end == 0 && end.kind == rewind, end.target()
 			continue
 		}
 		if end.isLast() {
