@@ -87,3 +87,5 @@ func openPort(t testing.TB, store *broker.Broker, site string) *link.Port {
 	t.Cleanup(port.Close)
 	return port
 }
+
+func TestMain(m *testing.M) { linktest.Main(m) }

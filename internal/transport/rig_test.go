@@ -195,3 +195,5 @@ func filled(seed, size int) []byte {
 	_, _ = rand.NewChaCha8([32]byte{byte(seed), byte(seed >> 8)}).Read(frame)
 	return frame
 }
+
+func TestMain(m *testing.M) { linktest.Main(m) }

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
+	"flag"
 	"fmt"
 	"io"
 	"maps"
@@ -201,4 +202,10 @@ func (m *mutable) Close() error {
 		return m.SetReadDeadline(time.Now()) // The path closes the socket in the end.
 	}
 	return m.Conn.Close()
+}
+
+// Main runs a package's tests, more at once than there are cores, as they mostly wait.
+func Main(m *testing.M) {
+	_ = flag.Set("test.parallel", "8") // The testing package defines it, and the command line overrides it.
+	m.Run()
 }
