@@ -50,6 +50,8 @@ type Config struct {
 	Hubs        Hubs
 	// Assigned hears of each new assignment.
 	Assigned func(*fleet.Assignment)
+	// Removed is called, perhaps often, once the first hub says that the site goes on without this node.
+	Removed func()
 }
 
 // Hubs is the way to the hubs. Addresses are those that the assignment has, if there is one.

@@ -77,6 +77,8 @@ func (u *uplink) exchange(ctx context.Context) error {
 	if state := u.peer.State(); !state.Up {
 		if refusal, ok := errors.AsType[*link.Refusal](state.Err); ok && refusal.Code == fleet.RefusedExpired {
 			return u.renew(ctx)
+		} else if ok && refusal.Code == fleet.RefusedRemoved {
+			u.Removed()
 		}
 		return nil
 	}

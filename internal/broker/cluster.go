@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/url"
 	"slices"
+	"strings"
 	"strconv"
 	"time"
 
@@ -94,6 +95,8 @@ func (b *Broker) routes(peers map[string]string) ([]*url.URL, error) {
 			routes = append(routes, &url.URL{Scheme: "nats", Host: peers[name]})
 		}
 	}
+	// A reload sorts them in place, beside their readers, unless they are in order.
+	slices.SortFunc(routes, func(x, y *url.URL) int { return strings.Compare(x.Host, y.Host) })
 	return routes, nil
 }
 

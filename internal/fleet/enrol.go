@@ -113,18 +113,22 @@ func (s *Site) Refuse(node, key string) (code, message string) {
 	if s == nil {
 		return RefusedUnknown, "the hub does not know this site yet"
 	}
-	const again = "; to enrol it again, start it with --join and a token from `headwater token --site "
 	switch n := s.Node(node); {
 	case s.Retired:
 		return RefusedRevoked, "site " + s.Name + " is retired"
 	case n == nil:
-		return RefusedUnknown, "site " + s.Name + " has no node " + node + again + s.Name + "`"
+		code, message = RefusedUnknown, "site "+s.Name+" has no node "+node
 	case n.Key != key:
-		return RefusedUnknown, "another node has enrolled as " + node + " of site " + s.Name + again + s.Name + "`"
+		code, message = RefusedUnknown, "another node has enrolled as "+node+" of site "+s.Name
 	case n.Revoked:
-		return RefusedRevoked, "node " + node + " of site " + s.Name + " is revoked" + again + s.Name + "`"
+		code, message = RefusedRevoked, "node "+node+" of site "+s.Name+" is revoked"
+	default:
+		return "", ""
 	}
-	return "", ""
+	if slices.Contains(s.Barred, key) && slices.ContainsFunc(s.Nodes, func(n Node) bool { return !n.Revoked }) {
+		code = RefusedRemoved
+	}
+	return code, message + "; to enrol it again, start it with --join and a token from `headwater token --site " + s.Name + "`"
 }
 
 // FirstHub returns the first hub with self as its only node. old, which may be nil, is what a backup held.

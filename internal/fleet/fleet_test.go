@@ -161,7 +161,7 @@ func TestEnrolment(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, []Node{{Name: "n", Key: "new", Founder: true, Offer: Offer{PeerAddress: "a:1"}}}, site.Nodes)
 	code, _ := site.Refuse("n", "lyon")
-	require.Equal(t, RefusedUnknown, code)
+	require.Equal(t, RefusedRemoved, code)
 	r.put(site)
 	refused("enrolled before", bound, api.Enrolment{Site: "lyon", Node: "b", PeerAddress: "b:1"}, "lyon")
 

@@ -35,6 +35,7 @@ const (
 const (
 	RefusedUnknown = "unknown"
 	RefusedRevoked = "revoked"
+	RefusedRemoved = "removed" // Its site goes on without it.
 	RefusedExpired = "expired"
 	RefusedClone   = "clone"
 )

@@ -106,12 +106,19 @@ func (n *node) offer(hub bool) fleet.Offer {
 func (n *node) work(ctx context.Context) (err error) {
 	ctx, n.restart = context.WithCancelCause(ctx)
 	defer n.restart(nil)
+	member, leave := context.WithCancel(ctx)
+	defer leave()
 	name := n.self.name()
 	n.agent = agent.New(agent.Config{
 		Settings: n.settings, Offer: n.offer(name.Hub), Credential: n.self.credential, Home: n.self.load().Home,
 		Boot: rand.Text()[:12], Build: n.options.Build, Journal: n.journal, Hubs: hubs{n},
 		Host:     catalog.NewHost(n.options.Stdin, n.options.Stdout, n.options.Getenv),
 		Assigned: n.assigned,
+		Removed: func() {
+			if len(n.self.load().Peers) > 0 { // Otherwise its store is its own, and its local work goes on.
+				leave()
+			}
+		},
 	})
 	if name.Hub {
 		if n.port, err = n.listen(); err != nil {
@@ -129,7 +136,10 @@ func (n *node) work(ctx context.Context) (err error) {
 	running.Go(func() { disk.Watch(linked, n.settings.DataDir, n.settings.DiskReserve, n.diskChanged) })
 	running.Go(func() { n.agent.Connect(linked) })
 	running.Go(func() { giveBackMemory(linked) })
-	n.keepStore(ctx)
+	if n.keepStore(member); ctx.Err() == nil {
+		n.log.Warn("this node has left its site's store, and does no more work")
+		<-ctx.Done()
+	}
 	return context.Cause(ctx)
 }
 

@@ -214,7 +214,7 @@ func TestASiteGrowsAndShrinksWithoutChangingAResult(t *testing.T) {
 	f.awaitWritten("p", 2)
 	f.must("sites", "retire", "big", "--node", nodes[1].name, "--yes")
 	sharedBy(1)
-	nodes[1].stop()
+	nodes[1].awaitLog("has left")
 	f.awaitWritten("p", 2)
 
 	f.finish("p", text)
