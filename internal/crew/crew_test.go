@@ -75,7 +75,9 @@ func TestMessagesComeWholeAndInOrder(t *testing.T) {
 func TestWhatWasSentComesBeforeTheEnd(t *testing.T) {
 	for want, failure := range map[string]error{io.EOF.Error(): nil, "no such file": errors.New("no such file")} {
 		t.Run(want, func(t *testing.T) {
-			c, _ := talk(t, func(ctx context.Context, c *Conn, hello []byte) error { return errors.Join(c.Send(ctx, hello), failure) })
+			c, _ := talk(t, func(ctx context.Context, c *Conn, hello []byte) error {
+				return errors.Join(c.Send(ctx, hello), failure)
+			})
 			<-c.ctx.Done()
 			got, err := c.Receive(t.Context())
 			require.NoError(t, err)

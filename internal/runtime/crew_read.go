@@ -293,9 +293,11 @@ func (sc *scout) obey(part tag, r *codec.Reader) error {
 func (sc *scout) accept(r *codec.Reader) error {
 	s := sc.scan
 	i, added, was := readIndex(r, len(sc.listed)), r.Bool(), readSplit(r)
-	if r.Err() != nil || sc.listed[i] == nil {
+	if r.Err() == nil && sc.listed[i] == nil {
 		r.Failf("split %d is given twice", i)
-		return nil
+	}
+	if r.Err() != nil {
+		return badOrder(r.Err())
 	}
 	sp := sc.listed[i]
 	sp.index, sc.listed[i], s.splits = len(s.splits), nil, append(s.splits, sp)

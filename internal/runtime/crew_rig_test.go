@@ -50,13 +50,13 @@ type testCrew struct {
 	sitesOf func(node string) []topology.Site
 }
 
-func withCrew(run *testRun, next func() layout) *testCrew {
+func withCrew(run *testRun) *testCrew {
 	b, err := broker.Start(broker.Config{Site: "a"})
 	require.NoError(run, err)
 	run.Cleanup(b.Close)
 	local, err := b.Local()
 	require.NoError(run, err)
-	c := &testCrew{testRun: run, conn: local.Conn(), next: next}
+	c := &testCrew{testRun: run, conn: local.Conn()}
 	run.staff = c.staff
 	return c
 }
@@ -150,7 +150,7 @@ func (c *testCrew) someNodes(self string) []string {
 
 // withChangingCrews gives each start other nodes, which share the sources. While *rough holds, some die.
 func withChangingCrews(run *testRun, rough *bool) *testCrew {
-	c := withCrew(run, nil)
+	c := withCrew(run)
 	c.next = func() layout {
 		l := layout{self: oneOf(c.rand, allNodes...), shared: true}
 		if c.rand.IntN(5) > 0 {

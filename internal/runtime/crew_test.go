@@ -69,7 +69,7 @@ func ticks(id, from, until int) string {
 // twoFolders gives n1 and n2 different files of one path.
 func twoFolders(t *testing.T) *testCrew {
 	files := map[string]string{"n1/in/a-0.csv": ticks(1, 0, 200), "n2/in/a-0.csv": ticks(100, 0, 200)}
-	return withCrew(newSingleSiteRun(t, counting("v1", 10, ""), files), nil).apart()
+	return withCrew(newSingleSiteRun(t, counting("v1", 10, ""), files)).apart()
 }
 
 func ownFiles(self string, live ...string) layout {
@@ -192,7 +192,7 @@ func TestAReaderNoticesFilesThatAreReplacedOrRenamed(t *testing.T) {
 func TestNodesThatNameSharedFilesDifferentlyReadThemOnce(t *testing.T) {
 	t.Parallel()
 	files := map[string]string{"n1/in/a-0.csv": ticks(1, 0, 20), "n2/in/a-other.csv": ticks(1, 0, 20)}
-	c := withCrew(newSingleSiteRun(t, counting("v1", 10, ""), files), nil).apart()
+	c := withCrew(newSingleSiteRun(t, counting("v1", 10, ""), files)).apart()
 	require.EqualValues(t, 20, c.on(crewOf("n2", "n1", "n2")).read("a", turn{}).Status().Read)
 	require.Equal(t, []string{`table "events" is shared, but nodes n1 and n2 have no split of one name, so only those of n1 are read`}, c.notices)
 }
@@ -201,7 +201,7 @@ func TestStatusOfAnotherNodesPipe(t *testing.T) {
 	t.Parallel()
 	run := newSingleSiteRun(t, counting("v1", 10, ""), nil)
 	how, pipe := run.piped()
-	withCrew(run, nil).on(layout{self: "n1", live: []string{"n1", "n2"}, having: []string{"n2"}})
+	withCrew(run).on(layout{self: "n1", live: []string{"n1", "n2"}, having: []string{"n2"}})
 	task, wait := run.background("a", how)
 	write(t, pipe, "ts,id,note\n", eventLine(12, 1), eventLine(25, 2), "2999-01-01 00:00:00,3,x\n")
 	s := awaitStatus(t, task, func(s runtime.Status) bool {
@@ -227,7 +227,7 @@ func TestAnotherNodeCallsItsSplitIdle(t *testing.T) {
 	t.Parallel()
 	run := newSingleSiteRun(t, strings.Replace(counting("v1", 1, ""), "'csv'", "'csv', 'scan.watermark.idle-timeout' = '10 ms'", 1), nil)
 	how, pipe := run.piped()
-	withCrew(run, nil).on(layout{self: "n1", live: []string{"n1", "n2"}, having: []string{"n2"}})
+	withCrew(run).on(layout{self: "n1", live: []string{"n1", "n2"}, having: []string{"n2"}})
 	task, _ := run.background("a", how)
 	write(t, pipe, "ts,id,note\n", eventLine(12, 1))
 	awaitStatus(t, task, func(s runtime.Status) bool { return s.Read == 1 && s.Watermark > atSecond(12-delaySeconds) })
@@ -242,7 +242,7 @@ CREATE TABLE tallies (n BIGINT) WITH ('connector' = 'filesystem', 'path' = 'out/
 INSERT INTO tallies SELECT COUNT(*) FROM TUMBLE(events, ts, INTERVAL '1' HOUR) GROUP BY window_start, window_end;`
 	run := newSingleSiteRun(t, pipeline, nil)
 	run.setSites("sites: [{name: hub, tier: hub}, {name: a, tier: spoke, sources: {events: {}}}]")
-	withCrew(run, nil).on(crewOf("n1", "n1", "n2", "n3"))
+	withCrew(run).on(crewOf("n1", "n1", "n2", "n3"))
 	task, wait := run.background("a", turn{})
 	s := awaitStatus(t, task, func(s runtime.Status) bool { return s.Watermark > progress.Start })
 	require.ElementsMatch(t, allNodes[:3], []string{s.Splits[0].Node, s.Splits[1].Node, s.Splits[2].Node})
@@ -271,7 +271,7 @@ CREATE TABLE tallies (id BIGINT, n BIGINT) WITH ('connector' = 'blackhole', 'sco
 INSERT INTO tallies SELECT id, COUNT(*) FROM TUMBLE(events, ts, INTERVAL '1' HOUR) GROUP BY window_start, window_end, id;`
 	run := newSingleSiteRun(t, pipeline, nil)
 	run.setSites("sites: [{name: hub, tier: hub}, {name: a, tier: spoke, sources: {events: {}}}]")
-	c, how := withCrew(run, nil), turn{host: func(h *runtime.Host) { h.Tuning = runtime.Tuning{} }}
+	c, how := withCrew(run), turn{host: func(h *runtime.Host) { h.Tuning = runtime.Tuning{} }}
 	_, wait := c.on(crewOf("n1", "n1")).background("a", how)
 	require.ErrorContains(t, wait(), "outgrew")
 	require.EqualValues(t, 150000, c.on(crewOf("n1", allNodes...)).read("a", how).Status().Written)
@@ -282,7 +282,7 @@ func TestACrewShowsProvisionalRowsAndCorrectsThem(t *testing.T) {
 	dir := t.TempDir()
 	writeFiles(t, dir, map[string]string{"in/a-0.csv": ticks(1, 0, 10), "in/b-0.csv": ticks(100, 0, 10)})
 	run := newCountingRun(t, rand.New(rand.NewPCG(1, 1)), dir, "SET 'global.max-wait' = '10 ms';"+counting("v1", 10, ""), "a", "b")
-	c := withCrew(run, nil).on(crewOf("n1", "n1", "n2", "n3"))
+	c := withCrew(run).on(crewOf("n1", "n1", "n2", "n3"))
 	c.read("a", turn{})
 	p := c.planAt("hub")
 	hub := p.Tasks[slices.IndexFunc(p.Tasks, func(task *plan.Task) bool { return len(task.In) > 0 })]
