@@ -72,11 +72,14 @@ func (s *intExtreme) Add(groups, rows []uint32, args []*batch.Column) {
 }
 
 func (s *intExtreme) Finish(groups []uint32, dst *batch.Column, _ *batch.Failures) {
-	for _, group := range groups {
+	first := len(dst.Ints)
+	values := extend(&dst.Ints, len(groups))
+	for i, group := range groups {
 		if cell := s.groups[group]; cell.seen {
-			dst.Ints = append(dst.Ints, int64(cell.rank)^s.flip^math.MinInt64)
+			values[i] = int64(cell.rank) ^ s.flip ^ math.MinInt64
 		} else {
-			dst.AppendNull()
+			values[i] = 0
+			dst.SetNull(first + i)
 		}
 	}
 }

@@ -63,6 +63,13 @@ func addCount(total *int64, count int64) error {
 	return nil
 }
 
+// extend adds n values to a column's, and returns them for the caller to set.
+func extend[T any](values *[]T, n int) []T {
+	had := len(*values)
+	*values = slices.Grow(*values, n)[:had+n]
+	return (*values)[had:]
+}
+
 // appendInts adds a row to columns of integers.
 func appendInts(dst []*batch.Column, values ...int64) {
 	for i, v := range values {

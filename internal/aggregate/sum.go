@@ -43,13 +43,12 @@ func (a average) mergeCount(total *int64, partial []*batch.Column, row uint32) (
 	return n > 0, addCount(total, n)
 }
 
-// exportCount completes a partial whose sum has just been appended.
-func (a average) exportCount(dst []*batch.Column, n int64) {
+// extendCounts makes room for the counts of n partials, if they have any.
+func (a average) extendCounts(dst []*batch.Column, n int) []int64 {
 	if a {
-		appendInts(dst[2:], n)
-	} else if n == 0 {
-		dst[0].SetNull(dst[0].Len() - 1)
+		return extend(&dst[2].Ints, n)
 	}
+	return nil
 }
 
 // intSum is exact, so only the final sum has to fit its type, whatever the order of the rows.
@@ -90,10 +89,16 @@ func (s *intSum) Merge(groups, rows []uint32, partial []*batch.Column) error {
 }
 
 func (s *intSum) Export(groups []uint32, dst []*batch.Column) {
-	for _, group := range groups {
-		total := s.groups[group]
-		appendInts(dst, total.sum.low, total.sum.high)
-		s.exportCount(dst, total.n)
+	first, n := dst[0].Len(), len(groups)
+	lows, highs, counts := extend(&dst[0].Ints, n), extend(&dst[1].Ints, n), s.extendCounts(dst, n)
+	for i, group := range groups {
+		total := &s.groups[group]
+		lows[i], highs[i] = total.sum.low, total.sum.high
+		if s.average {
+			counts[i] = total.n
+		} else if total.n == 0 {
+			dst[0].SetNull(first + i)
+		}
 	}
 }
 
@@ -181,10 +186,16 @@ func (s *floatSum) Merge(groups, rows []uint32, partial []*batch.Column) error {
 }
 
 func (s *floatSum) Export(groups []uint32, dst []*batch.Column) {
-	for _, group := range groups {
-		sum, residue := s.groups[group].rounded()
-		appendFloats(dst, sum, residue)
-		s.exportCount(dst, s.groups[group].n)
+	first, n := dst[0].Len(), len(groups)
+	sums, residues, counts := extend(&dst[0].Floats, n), extend(&dst[1].Floats, n), s.extendCounts(dst, n)
+	for i, group := range groups {
+		total := &s.groups[group]
+		sums[i], residues[i] = total.rounded()
+		if s.average {
+			counts[i] = total.n
+		} else if total.n == 0 {
+			dst[0].SetNull(first + i)
+		}
 	}
 }
 

@@ -49,6 +49,19 @@ func (w *Writer) Bytes(v []byte) {
 	w.Buf = append(w.Buf, v...)
 }
 
+// Section writes what fill does, for Reader.Bytes to read, without a copy. The length takes five
+// bytes, so a section must be under 32 GiB.
+func (w *Writer) Section(fill func()) {
+	const lengthBytes = 5
+	start := len(w.Buf)
+	w.Buf = append(w.Buf, 0x80, 0x80, 0x80, 0x80, 0)
+	fill()
+	size := uint64(len(w.Buf) - start - lengthBytes)
+	for i := range lengthBytes {
+		w.Buf[start+i] |= byte(size >> (7 * i) & 0x7f)
+	}
+}
+
 // String writes v as Bytes does.
 func (w *Writer) String(v string) {
 	w.Uint(uint64(len(v)))

@@ -62,6 +62,37 @@ func TestScalars(t *testing.T) {
 	})
 }
 
+func TestSectionsAreReadAsBytes(t *testing.T) {
+	var w codec.Writer
+	sizes := []int{0, 1, 127, 128, 1 << 14, 1<<21 + 1}
+	for _, size := range sizes {
+		w.Section(func() { w.Buf = append(w.Buf, make([]byte, size)...) })
+	}
+	r := codec.NewReader(w.Buf)
+	for _, size := range sizes {
+		require.Equal(t, size, len(r.Bytes()))
+	}
+	require.NoError(t, r.Err())
+	require.Zero(t, r.Len())
+}
+
+func TestNumbersOfEveryWidth(t *testing.T) {
+	for width := range 64 {
+		ints, floats := column(batch.BigInt), column(batch.Double)
+		for shift := range width + 1 {
+			for _, v := range []int64{0, 1<<shift - 1, 0, 1 << shift} {
+				ints.AppendRow(batch.Value{Int: v})
+			}
+			floats.AppendRow(batch.Value{Float: math.Float64frombits(1 << (63 - shift))})
+		}
+		for _, b := range []*batch.Batch{ints, floats} {
+			got := emptied(b)
+			codec.NewReader(encode(b)).Batch(got)
+			require.Equal(t, codectest.Rows(b), codectest.Rows(got))
+		}
+	}
+}
+
 func TestRoundTrip(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		schema := codectest.DrawSchema(t, 0, 4)
@@ -212,6 +243,9 @@ var samples = []sample{
 	}},
 	{"sums of decimals", batch.Double, 2.6, func(rng *rand.Rand, _ int64) batch.Value {
 		return batch.Value{Float: float64(rng.IntN(900))/10 + float64(rng.IntN(900))/10}
+	}},
+	{"rounding errors", batch.Double, 3.01, func(rng *rand.Rand, _ int64) batch.Value {
+		return batch.Value{Float: math.Ldexp(float64(rng.IntN(512)-256), -80)}
 	}},
 	{"noise", batch.Double, 8.01, func(rng *rand.Rand, _ int64) batch.Value { return batch.Value{Float: rng.NormFloat64()} }},
 	{"few strings", batch.String, 1.1, func(rng *rand.Rand, _ int64) batch.Value {

@@ -11,10 +11,12 @@ import (
 //
 // A block starts with its exponent, followed by the integers, the number of patches, and each
 // patch's distance from the last and difference. Or it starts with transposed, followed by the
-// first byte of every value, then the second, and so on, as like bytes compress best together.
+// first byte of every value, then the second, and so on, as like bytes compress best together. Low
+// bytes that are zero in every value are left out, and their number is added to transposed.
 
 const (
 	transposed = 19 // One more than the greatest exponent.
+	maxSkipped = 7
 	// maxScaled leaves a few bits of a double unused, so that it seldom looks decimal by chance.
 	maxScaled    = 1 << 47
 	floatSamples = 16
@@ -83,10 +85,20 @@ func (w *Writer) floats(values []float64) {
 		}
 		w.Buf = w.Buf[:start]
 	}
-	w.Uint(transposed)
-	w.Buf = pad(w.Buf, len(w.Buf)+8*len(values))
-	for plane := range 8 {
-		out := w.Buf[start+1+plane*len(values):][:len(values)]
+	w.transposedFloats(values)
+}
+
+func (w *Writer) transposedFloats(values []float64) {
+	var all uint64
+	for _, v := range values {
+		all |= math.Float64bits(v)
+	}
+	skipped := min(bits.TrailingZeros64(all)/8, maxSkipped)
+	w.Uint(uint64(transposed + skipped))
+	for plane := skipped; plane < 8; plane++ {
+		start := len(w.Buf)
+		w.Buf = pad(w.Buf, start+len(values))
+		out := w.Buf[start:][:len(values)]
 		for i, v := range values {
 			out[i] = byte(math.Float64bits(v) >> (8 * plane & 63))
 		}
@@ -129,9 +141,9 @@ func (r *Reader) floats(dst []float64) {
 	if len(dst) == 0 {
 		return
 	}
-	exponent := r.atMost(transposed, "the form of a block of doubles")
-	if exponent == transposed {
-		r.transposedFloats(dst)
+	exponent := r.atMost(transposed+maxSkipped, "the form of a block of doubles")
+	if exponent >= transposed {
+		r.transposedFloats(dst, exponent-transposed)
 		return
 	}
 	var space [blockRows]int64
@@ -151,16 +163,16 @@ func (r *Reader) floats(dst []float64) {
 	}
 }
 
-func (r *Reader) transposedFloats(dst []float64) {
-	planes := r.take(8 * uint64(len(dst)))
+func (r *Reader) transposedFloats(dst []float64, skipped int) {
+	planes := r.take(uint64((8 - skipped) * len(dst)))
 	if r.err != nil {
 		return
 	}
 	for i := range dst {
 		var word uint64
-		for at := 7*len(dst) + i; at >= 0; at -= len(dst) {
+		for at := len(planes) - len(dst) + i; at >= 0; at -= len(dst) {
 			word = word<<8 | uint64(planes[at])
 		}
-		dst[i] = math.Float64frombits(word)
+		dst[i] = math.Float64frombits(word << (8 * skipped))
 	}
 }

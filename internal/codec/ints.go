@@ -3,6 +3,7 @@ package codec
 import (
 	"encoding/binary"
 	"math/bits"
+	"slices"
 )
 
 // How a block's integers are stored. Arithmetic wraps, so that any two have a difference.
@@ -12,6 +13,8 @@ const (
 	offsets  = 2 // The least value, a unit, and how many units each value is above the least.
 	deltas   = 3 // The first value, a unit, and how many units each adds to the one before.
 )
+
+const intSamples = 64
 
 // ints writes a block of one or more integers.
 func (w *Writer) ints(values []int64) {
@@ -37,25 +40,19 @@ func (w *Writer) ints(values []int64) {
 }
 
 func (w *Writer) irregularInts(values []int64) {
-	least := values[0]
-	for _, v := range values {
-		least = min(least, v)
-	}
+	least := slices.Min(values)
 	unit := commonUnit(values, least)
 	var space [blockRows]uint64
 	units := space[:len(values)]
-	var offsetBits, deltaBits int
-	previous := uint64(values[0]-least) / unit
 	for i, v := range values {
-		u := uint64(v - least)
-		if unit > 1 {
-			u /= unit
-		}
-		offsetBits += bits.Len64(u)
-		deltaBits += bits.Len64(zigzag(int64(u - previous)))
-		units[i], previous = u, u
+		units[i] = uint64(v - least)
 	}
-	if deltaBits < offsetBits {
+	if unit > 1 {
+		for i := range units {
+			units[i] /= unit
+		}
+	}
+	if deltasAreSmaller(units) {
 		for i := len(units) - 1; i > 0; i-- {
 			units[i] = zigzag(int64(units[i] - units[i-1]))
 		}
@@ -66,11 +63,55 @@ func (w *Writer) irregularInts(values []int64) {
 		w.Uint(offsets)
 		w.Int(least)
 	}
-	buf := binary.AppendUvarint(w.Buf, unit)
-	for _, u := range units {
-		buf = binary.AppendUvarint(buf, u)
+	w.Uint(unit)
+	w.uints(units)
+}
+
+// deltasAreSmaller judges by a sample, in which they must save half a bit a value.
+func deltasAreSmaller(units []uint64) bool {
+	saved, samples := bits.Len64(units[0]), 0
+	for i := 1; i < len(units); i += len(units)/intSamples | 1 { // Odd, to stay out of step with patterns.
+		saved += bits.Len64(units[i]) - bits.Len64(zigzag(int64(units[i]-units[i-1])))
+		samples++
 	}
-	w.Buf = buf
+	return 2*saved > samples
+}
+
+// uints writes each of values as Uint does.
+func (w *Writer) uints(values []uint64) {
+	var all uint64
+	for _, v := range values {
+		all |= v
+	}
+	switch {
+	case all < 1<<7:
+		start := len(w.Buf)
+		w.Buf = pad(w.Buf, start+len(values))
+		out := w.Buf[start:][:len(values)]
+		for i, v := range values {
+			out[i] = byte(v)
+		}
+	case all < 1<<28:
+		w.Buf = appendShortUints(w.Buf, values)
+	default:
+		for _, v := range values {
+			w.Uint(v)
+		}
+	}
+}
+
+// appendShortUints takes values of up to four bytes. A branch on their lengths would often be
+// mispredicted, so it stores four bytes of each, and the next overwrites the excess.
+func appendShortUints(dst []byte, values []uint64) []byte {
+	at := len(dst)
+	dst = pad(dst, at+4*len(values))
+	for _, v := range values {
+		second, third, fourth := (1<<7-1-v)>>63, (1<<14-1-v)>>63, (1<<21-1-v)>>63 // 1 if it has that byte.
+		word := v&0x7f | v<<1&0x7f00 | v<<2&0x7f0000 | v<<3&0x7f000000
+		binary.LittleEndian.PutUint32(dst[at:at+4], uint32(word|second<<7|third<<15|fourth<<23))
+		at += int(1 + second + third + fourth)
+	}
+	return dst[:at]
 }
 
 // commonUnit returns the greatest common divisor of how far values, not all equal, are above least.

@@ -5,6 +5,7 @@ import (
 	"hash/maphash"
 	"math"
 	"math/bits"
+	"slices"
 
 	"github.com/headwater/headwater/internal/batch"
 )
@@ -159,6 +160,9 @@ func (t *Table) AppendKeys(dst []*batch.Column, groups []uint32) {
 	}
 	var buf [maxShort + 1]byte
 	col, kind := dst[0], t.types[0].Kind
+	if len(t.types) == 1 && kind == batch.String {
+		groups = groups[t.appendShort(col, groups):]
+	}
 	for _, group := range groups {
 		switch k := t.keys[group]; {
 		case len(t.types) > 1:
@@ -173,4 +177,25 @@ func (t *Table) AppendKeys(dst []*batch.Column, groups []uint32) {
 			col.Ints = append(col.Ints, int64(k.head))
 		}
 	}
+}
+
+// appendShort appends texts until one is long or NULL, and returns how many. It stores both words
+// of each, and the next text overwrites the excess.
+func (t *Table) appendShort(col *batch.Column, groups []uint32) int {
+	data, ends := slices.Grow(col.Bytes, (maxShort+1)*len(groups)), slices.Grow(col.Ends, len(groups))
+	for _, group := range groups {
+		k := t.keys[group]
+		size := int(k.tail >> tagShift)
+		if size > maxShort {
+			break
+		}
+		words := data[len(data) : len(data)+maxShort+1]
+		binary.LittleEndian.PutUint64(words, k.head)
+		binary.LittleEndian.PutUint64(words[8:], k.tail)
+		data = data[:len(data)+size]
+		ends = append(ends, uint32(len(data)))
+	}
+	n := len(ends) - len(col.Ends)
+	col.Bytes, col.Ends = data, ends
+	return n
 }

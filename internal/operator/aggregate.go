@@ -206,7 +206,7 @@ func (a *Aggregate) assign(p *pane, keys []*batch.Column, rows []uint32) []uint3
 func (a *Aggregate) settle(p *pane, groups []uint32) error {
 	p.rows = p.rows[:0]
 	if a.role.Checkpointed {
-		p.noteChanges(groups)
+		p.changed.add(groups, p.keys.Len())
 	}
 	return a.panes.charge(p)
 }

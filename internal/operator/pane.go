@@ -22,9 +22,8 @@ type pane struct {
 
 	rows []uint32 // Those of the batch in hand that belong here.
 
-	changed   []uint32 // The groups that have changed since the last checkpoint.
-	isChanged []bool
-	saved     []int // For each call whose state is an aggregate.Set, its position at that checkpoint.
+	changed changes
+	saved   []int // For each call whose state is an aggregate.Set, its position at the last checkpoint.
 }
 
 // stateSize returns the bytes of the pane without its book-keeping, which depends on timing.
@@ -39,7 +38,7 @@ func (p *pane) stateSize() int {
 // measure brings size up to date, and returns by how much it has grown.
 func (p *pane) measure() int {
 	before := p.size
-	p.size = p.stateSize() + 4*(cap(p.rows)+cap(p.changed)) + cap(p.isChanged)
+	p.size = p.stateSize() + 4*cap(p.rows) + p.changed.size()
 	return p.size - before
 }
 
@@ -49,7 +48,7 @@ func (p *pane) reset() {
 	for _, state := range p.states {
 		state.Reset()
 	}
-	p.changed, p.isChanged = p.changed[:0], p.isChanged[:0]
+	p.changed.reset()
 	clear(p.saved)
 }
 
@@ -59,7 +58,8 @@ func (p *pane) trim() {
 	for _, state := range p.states {
 		state.Trim()
 	}
-	p.rows, p.changed, p.isChanged = slices.Clone(p.rows), slices.Clone(p.changed), slices.Clone(p.isChanged)
+	p.changed.trim()
+	p.rows = slices.Clone(p.rows)
 }
 
 // grow makes room for the groups that the key table has gained.
@@ -69,21 +69,8 @@ func (p *pane) grow() {
 	}
 }
 
-func (p *pane) noteChanges(groups []uint32) {
-	p.isChanged = append(p.isChanged, make([]bool, p.keys.Len()-len(p.isChanged))...)
-	for _, group := range groups {
-		if !p.isChanged[group] {
-			p.isChanged[group] = true
-			p.changed = append(p.changed, group)
-		}
-	}
-}
-
 func (p *pane) forgetChanges() {
-	for _, group := range p.changed {
-		p.isChanged[group] = false
-	}
-	p.changed = p.changed[:0]
+	p.changed.forget()
 	for call, state := range p.states {
 		if set, ok := state.(aggregate.Set); ok {
 			p.saved[call] = set.Position()

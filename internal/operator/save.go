@@ -16,14 +16,16 @@ func (a *Aggregate) Save(w *codec.Writer, all bool) {
 	}
 	a.transit.Reset()
 	for _, p := range a.panes.sorted() {
-		groups, since := p.changed, p.saved
-		if all {
-			groups, since = a.first(p.keys.Len()), nil
+		switch { // An export fails only if write does.
+		case all:
+			_ = a.export(a.transit, p, a.first(p.keys.Len()), nil, write)
+		case p.changed.most:
+			_ = a.export(a.transit, p, a.first(p.keys.Len()), p.saved, write)
+		default:
+			for groups := range p.changed.sorted() {
+				_ = a.export(a.transit, p, groups, p.saved, write)
+			}
 		}
-		if len(groups) == 0 {
-			continue
-		}
-		_ = a.export(a.transit, p, groups, since, write) // It fails only if write does.
 		p.forgetChanges()
 	}
 	if a.transit.Len > 0 {

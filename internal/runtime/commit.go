@@ -20,6 +20,7 @@ type commits struct {
 	urgent      bool // Whether some change must not wait for the next periodic commit.
 	last        time.Time
 	inFlight    chan error // Nil unless a commit has begun and has not been collected.
+	buffer      []byte     // For the next record, unless the last used little of it. The commit in flight owns it.
 
 	rejectsNode           string // The node whose rejects file the restored checkpoint has measured.
 	rejectsLength         int64
@@ -39,7 +40,10 @@ func (t *Task) beginCommit() error {
 		return err
 	}
 	base := c.baseBytes == 0 || c.laterBytes > max(2*c.baseBytes, minRebaseBytes)
-	record := writeRecord(t.parts, base)
+	record := writeRecord(c.buffer, t.parts, base)
+	if c.buffer = record; len(record) < cap(record)/4 {
+		c.buffer = nil
+	}
 	if err := t.foreman.failure(); err != nil { // The record may lack some shard's part.
 		return err
 	}

@@ -61,7 +61,7 @@ type Stores struct {
 	Rejects  string // The file for rejected and late rows.
 }
 
-// Log stores checkpoints. A base record supersedes all before it.
+// Log stores checkpoints. A base record supersedes all before it. Append must not keep record.
 type Log interface {
 	Append(record []byte, base bool) error
 }

@@ -69,7 +69,7 @@ func (r *waitRig) Append(record []byte, base bool) error {
 	if base {
 		r.records = nil
 	}
-	r.records = append(r.records, record)
+	r.records = append(r.records, slices.Clone(record))
 	return nil
 }
 

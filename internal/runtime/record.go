@@ -51,16 +51,15 @@ func (t *Task) listParts() []part {
 	return parts
 }
 
-func writeRecord(parts []part, all bool) []byte {
-	var record, section codec.Writer
-	record.Uint(recordVersion)
+// writeRecord overwrites buffer.
+func writeRecord(buffer []byte, parts []part, all bool) []byte {
+	w := &codec.Writer{Buf: buffer[:0]}
+	w.Uint(recordVersion)
 	for _, p := range parts {
-		section.Buf = section.Buf[:0]
-		p.save(&section, all)
-		record.String(p.name)
-		record.Bytes(section.Buf)
+		w.String(p.name)
+		w.Section(func() { p.save(w, all) })
 	}
-	return record.Buf
+	return w.Buf
 }
 
 // readRecords returns the sections of each part, newest first. In a fleet, a sender that has
