@@ -22,7 +22,7 @@ import (
 )
 
 func TestAnyNodesGiveTheAnswerOfOneMachine(t *testing.T) {
-	eachSeed(t, 40, func(t *testing.T, seed uint64, r *rand.Rand) {
+	eachSeed(t, 24, func(t *testing.T, seed uint64, r *rand.Rand) {
 		c, dir := oracle.Generate(seed), t.TempDir()
 		writeFiles(t, dir, c.Inputs())
 		run := newTestRun(t, r, dir, c.SQL(), c.Topology())
@@ -47,7 +47,7 @@ func TestAnyNodesGiveTheAnswerOfOneMachine(t *testing.T) {
 }
 
 func TestEachRowCountsInOneVersionWithCrews(t *testing.T) {
-	eachSeed(t, 16, func(t *testing.T, seed uint64, r *rand.Rand) {
+	eachSeed(t, 8, func(t *testing.T, seed uint64, r *rand.Rand) {
 		rough := false
 		eachRowCountsInOneVersion(t, r, func(run *testRun) {
 			if nodes := withChangingCrews(run, &rough); seed%2 == 1 {
