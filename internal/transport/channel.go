@@ -15,6 +15,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/headwater/headwater/internal/broker"
 	"github.com/headwater/headwater/internal/link"
@@ -82,6 +83,27 @@ func read[T any](b box, seq uint64, parse func([]byte) (T, error)) (value T, err
 		err = fmt.Errorf("cannot read message %d: %w, so %w", seq, err, broker.ErrDamaged)
 	}
 	return value, err
+}
+
+// A trim costs several syncs, so what is released stays until there is trimBytes of it, or a
+// quarter of the limit, or the last trim was trimEvery ago.
+const trimBytes = 1 << 20
+
+var trimEvery = 30 * time.Second
+
+// trimmer remembers a box's last trim.
+type trimmer struct {
+	offset uint64
+	at     time.Time
+}
+
+// trim removes the messages before seq, whose offset is given, if that is worth it.
+func (t *trimmer) trim(b box, seq, offset, limit uint64) error {
+	if offset-t.offset < min(trimBytes, limit/4) && time.Since(t.at) < trimEvery {
+		return nil
+	}
+	t.offset, t.at = offset, time.Now()
+	return b.TrimBefore(seq)
 }
 
 // skips reports whether err is damage that the store's owner wants skipped.

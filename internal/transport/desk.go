@@ -34,6 +34,7 @@ type desk struct {
 	limit       uint64
 	senderLimit uint64 // 0 until a hello has come.
 	reported    place  // What is released, as far as the sender has been told.
+	trimmer     trimmer
 
 	end      place // Of all that is taken, but with no position.
 	taken    []message
@@ -214,7 +215,7 @@ func (d *desk) announce() error {
 	if len(entries) == 0 {
 		return err
 	}
-	if err := d.inbox.stream.TrimBefore(recordOf(released)); err != nil {
+	if err := d.trimmer.trim(d.inbox.stream, recordOf(released), entries[0].offset, d.limit); err != nil {
 		return err
 	}
 	d.reported = entries[0].place

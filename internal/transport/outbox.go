@@ -24,8 +24,9 @@ type Outbox struct {
 	failure        chan error
 	added, trimmed wakeup
 	linked         chan struct{}
-	link           func() // Closes linked, once.
-	rebased        uint64 // What Rebase has last returned.
+	link           func()  // Closes linked, once.
+	rebased        uint64  // What Rebase has last returned.
+	trimmer        trimmer // The shipper's.
 
 	mu       sync.Mutex
 	last     point
@@ -244,7 +245,7 @@ func (o *Outbox) release(p point) error {
 	o.released = p
 	o.mu.Unlock()
 	defer o.trimmed.signal()
-	return o.stream.TrimBefore(p.seq)
+	return o.trimmer.trim(o.stream, p.seq, p.offset, o.limit)
 }
 
 func (o *Outbox) setArrived(seq uint64) {
