@@ -24,7 +24,8 @@ type State interface {
 	Add(groups, rows []uint32, args []*batch.Column)
 	// Merge folds exported partials into their groups. It fails if one is malformed.
 	Merge(groups, rows []uint32, partial []*batch.Column) error
-	// Export appends the partials of groups to dst. It leaves the state as it was.
+	// Export appends the partials of groups to dst. It leaves the state as it was. Unless the
+	// state is a Set, several may run at once.
 	Export(groups []uint32, dst []*batch.Column)
 	// Finish appends the values of groups to dst. A value that does not fit its type is appended
 	// as NULL, and its row in dst is added to failed. It leaves the state as it was.

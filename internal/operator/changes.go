@@ -1,7 +1,6 @@
 package operator
 
 import (
-	"iter"
 	"math/bits"
 	"slices"
 )
@@ -35,25 +34,16 @@ func (c *changes) add(groups []uint32, n int) {
 	c.count, c.most = count, count >= n-n/4
 }
 
-// sorted yields the groups in rising order, some at a time. It does not serve once most is set.
-func (c *changes) sorted() iter.Seq[[]uint32] {
-	return func(yield func([]uint32) bool) {
-		slices.Sort(c.used)
-		groups := make([]uint32, 0, min(64*len(c.used), maxOutputRows))
-		for _, at := range c.used {
-			for word := c.words[at]; word != 0; word &= word - 1 {
-				if groups = append(groups, 64*at+uint32(bits.TrailingZeros64(word))); len(groups) == maxOutputRows {
-					if !yield(groups) {
-						return
-					}
-					groups = groups[:0]
-				}
-			}
-		}
-		if len(groups) > 0 {
-			yield(groups)
+// sorted returns the groups in rising order. It does not serve once most is set.
+func (c *changes) sorted() []uint32 {
+	slices.Sort(c.used)
+	groups := make([]uint32, 0, c.count)
+	for _, at := range c.used {
+		for word := c.words[at]; word != 0; word &= word - 1 {
+			groups = append(groups, 64*at+uint32(bits.TrailingZeros64(word)))
 		}
 	}
+	return groups
 }
 
 func (c *changes) forget() {

@@ -27,6 +27,32 @@ func savedKeys(t require.TestingT, data []byte) (keys []int64) {
 	return keys
 }
 
+func TestLargePanesAreSavedBesideSmallOnes(t *testing.T) {
+	const n = 70_001
+	out, role := &recorder{watermark: progress.Start}, operator.Role{Checkpointed: true}
+	sum := newSum(t, 10, 10, role, out, out)
+	var saves [][]byte
+	for round, step := range []int64{1, 1, 2} {
+		values := [][3]int64{{1, 0, 1}, {21, 0, 1}}
+		for k := int64(0); k < n; k += step {
+			values = append(values, [3]int64{11, k, k})
+		}
+		require.NoError(t, sum.Rows(rows(values...)))
+		saves = slices.Insert(saves, 0, save(sum, round == 0))
+		require.Equal(t, len(values), len(savedKeys(t, saves[0])))
+	}
+	sum = newSum(t, 10, 10, role, out, out)
+	require.NoError(t, sum.Load(saves))
+	require.NoError(t, sum.Advance(progress.End))
+	want := []string{"0-10 0=3", "20-30 0=3"}
+	for k := range n {
+		want = append(want, fmt.Sprintf("10-20 %d=%d", k, k*(3-k%2)))
+	}
+	slices.Sort(want)
+	slices.Sort(out.lines)
+	require.True(t, slices.Equal(want, out.lines))
+}
+
 func TestACheckpointHoldsTheChangedGroupsOrAllIfMostHaveChanged(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		out, role := &recorder{watermark: progress.Start}, operator.Role{Checkpointed: true}

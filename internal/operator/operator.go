@@ -1,5 +1,5 @@
-// Package operator turns batches into batches. Operators are pure: they touch no clock, socket or
-// goroutine, and each pushes its output to the next before it returns.
+// Package operator turns batches into batches. Operators are pure: they touch no clock or socket,
+// no goroutine outlives their calls, and each pushes its output to the next before it returns.
 package operator
 
 import (

@@ -1,9 +1,15 @@
 package operator
 
 import (
+	"slices"
+
+	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/codec"
 	"github.com/headwater/headwater/internal/progress"
 )
+
+// minHalvedGroups take about a millisecond to save, which is worth waking another core for.
+const minHalvedGroups = 1 << 15
 
 // Save implements Stateful. It writes the watermark and then batches of partials. Closed panes need
 // no entry, as the watermark says which they are.
@@ -16,20 +22,61 @@ func (a *Aggregate) Save(w *codec.Writer, all bool) {
 	}
 	a.transit.Reset()
 	for _, p := range a.panes.sorted() {
-		switch { // An export fails only if write does.
-		case all:
-			_ = a.export(a.transit, p, a.first(p.keys.Len()), nil, write)
-		case p.changed.most:
-			_ = a.export(a.transit, p, a.first(p.keys.Len()), p.saved, write)
-		default:
-			for groups := range p.changed.sorted() {
-				_ = a.export(a.transit, p, groups, p.saved, write)
-			}
+		groups, since := a.unsaved(p, all)
+		if len(groups) >= minHalvedGroups && a.blank == nil {
+			a.saveHalves(w, p, groups)
+		} else {
+			_ = a.export(a.transit, p, groups, since, write) // It fails only if write does.
 		}
 		p.forgetChanges()
 	}
 	if a.transit.Len > 0 {
 		w.Batch(a.transit)
+	}
+}
+
+// unsaved returns the groups of p to save, and the positions from which to save their sets.
+func (a *Aggregate) unsaved(p *pane, all bool) (groups []uint32, since []int) {
+	switch {
+	case all:
+		return a.first(p.keys.Len()), nil
+	case p.changed.most:
+		return a.first(p.keys.Len()), p.saved
+	default:
+		return p.changed.sorted(), p.saved
+	}
+}
+
+// saveHalves writes groups that have no sets, on two cores. The input waits meanwhile, so the
+// core that decodes it is idle.
+func (a *Aggregate) saveHalves(w *codec.Writer, p *pane, groups []uint32) {
+	var second codec.Writer
+	half, panicked := len(groups)/2, make(chan any, 1)
+	go func() {
+		defer func() { panicked <- recover() }()
+		a.saveGroups(&second, p, groups[half:], len(groups)-half)
+	}()
+	a.saveGroups(w, p, groups[:half], len(groups))
+	if cause := <-panicked; cause != nil {
+		panic(cause)
+	}
+	w.Buf = append(w.Buf, second.Buf...)
+}
+
+// saveGroups changes nothing but w, in which it makes room for about so many groups at once.
+func (a *Aggregate) saveGroups(w *codec.Writer, p *pane, groups []uint32, room int) {
+	b, start := batch.New(PartialSchema(a.op, a.input())), len(w.Buf)
+	write := func() error {
+		w.Batch(b)
+		if room > 0 {
+			guess := min((len(w.Buf)-start)/b.Len+2, p.stateSize()/p.keys.Len())
+			w.Buf, room = slices.Grow(w.Buf, guess*room), 0
+		}
+		b.Reset()
+		return nil
+	}
+	if _ = a.export(b, p, groups, nil, write); b.Len > 0 {
+		w.Batch(b)
 	}
 }
 
