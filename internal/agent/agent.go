@@ -131,8 +131,13 @@ func (a *Agent) adopt(data []byte, fromHub bool) error {
 	}
 	a.adopting.Lock()
 	defer a.adopting.Unlock()
-	if was := a.Assignment(); was != nil && (was.Hash == next.Hash || !fromHub && was.Serial >= next.Serial) {
+	was := a.Assignment()
+	if was != nil && (was.Hash == next.Hash || !fromHub && was.Serial >= next.Serial) {
 		return nil
+	}
+	for _, pipeline := range next.Forgets(was) {
+		a.Alarms.Note(api.Loss, "", "the hub has gone back to older records, as after a restore, so pipeline "+pipeline+
+			" stops here, or goes back to an earlier version, which may repeat local results")
 	}
 	// It counts even if it cannot be stored, since deleting a pipeline is one way to mend a full disk.
 	err = twin.Write(a.path(assignmentFile), data)
@@ -191,14 +196,4 @@ func (a *Agent) report() *fleet.Report {
 		report.Runs = f.reports()
 	}
 	return report
-}
-
-// sleep reports whether d has passed before ctx has ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/headwater/headwater/internal/fleet"
+	"github.com/headwater/headwater/internal/pause"
 	"github.com/headwater/headwater/internal/site"
 )
 
@@ -25,7 +26,7 @@ const (
 func (f *foreman) share(ctx context.Context) {
 	bucket, err := f.site.Bucket(ctx, shareBucket)
 	for ; err != nil; bucket, err = f.site.Bucket(ctx, shareBucket) {
-		if !sleep(ctx, shareEvery) {
+		if !pause.For(ctx, shareEvery) {
 			return
 		}
 	}
@@ -38,7 +39,7 @@ func (f *foreman) share(ctx context.Context) {
 		}, func(uint64) {})
 	})
 	var offered *fleet.Assignment
-	for sleep(ctx, shareEvery) {
+	for pause.For(ctx, shareEvery) {
 		own := f.Assignment()
 		if own == nil || own.Serial == shared.Load() || own == offered && own.Serial < shared.Load() {
 			continue
@@ -46,7 +47,7 @@ func (f *foreman) share(ctx context.Context) {
 		if _, err := bucket.Set(ctx, shareKey, fleet.Encode(own)); err == nil {
 			offered = own
 		} else { // Each node still hears from the hub itself.
-			sleep(ctx, choreRetry)
+			pause.For(ctx, choreRetry)
 		}
 	}
 }
@@ -66,7 +67,7 @@ func (f *foreman) sweepUntil(ctx context.Context) {
 		}
 		if err := f.sweepOnce(ctx, assignment); err == nil {
 			swept = assignment.Hash
-		} else if sleep(ctx, choreRetry) {
+		} else if pause.For(ctx, choreRetry) {
 			f.log.Warn("cannot delete old state: " + err.Error())
 			f.sweep.raise()
 		}

@@ -34,6 +34,8 @@ type foreman struct {
 	workers map[string]*worker // By spec.id. One that is not wanted stays until it has ended.
 	chains  [][]stage          // For each pipeline that is owned.
 	taps    map[tapKey]*results.Tap
+	planned map[string][]*spec // By run.
+	basis   string             // What planned follows from.
 }
 
 // stage is one run of a pipeline, and its workers.
@@ -113,8 +115,11 @@ func (f *foreman) reconcile(ctx context.Context) {
 	defer f.mu.Unlock()
 	live := slices.DeleteFunc(slices.Clone(f.live), func(name string) bool {
 		node := assignment.Site.Node(name)
-		return node == nil || node.Revoked && len(assignment.Site.Nodes) > 1
+		return slices.Contains(assignment.Site.Removed, name) || node != nil && node.Revoked
 	})
+	if basis := fmt.Sprint(assignment.Hash, live); basis != f.basis {
+		f.basis, f.planned = basis, map[string][]*spec{}
+	}
 	f.chains = nil
 	wanted := map[*worker]bool{}
 	for i := range assignment.Pipelines {
@@ -140,18 +145,13 @@ func (f *foreman) reconcile(ctx context.Context) {
 func (f *foreman) staff(ctx context.Context, site *fleet.Site, duty *fleet.Duty, live []string, wanted map[*worker]bool) (chain []stage) {
 	for i, job := range duty.Jobs {
 		st := stage{job: job, stopped: duty.Stopped}
-		var yield *runtime.Switch
-		if job.Switch != nil && i+1 < len(duty.Jobs) {
-			next, _ := f.compile(duty.Jobs[i+1]) // Its own worker reports a mistake.
-			yield = &runtime.Switch{At: job.Switch.At, Now: job.Switch.Now, Next: next}
-		}
-		for _, s := range f.specs(site, duty, job, live) {
+		for _, s := range f.specsOf(site, duty, job, live) {
 			w := f.workers[s.id]
 			start := func() {}
 			if w == nil || w.signature != s.signature || w.stopping() && !duty.Stopped {
 				w, start = f.hire(ctx, s, w)
 			}
-			if w.brief(yield, readersOf(chain)); duty.Stopped {
+			if w.brief(f.kinOf(s, chain, duty.Jobs[i+1:])); duty.Stopped {
 				w.stop()
 			}
 			start()
@@ -162,16 +162,32 @@ func (f *foreman) staff(ctx context.Context, site *fleet.Site, duty *fleet.Duty,
 	return chain
 }
 
-// readersOf returns the workers that read sources, earlier runs first.
-func readersOf(chain []stage) (readers []*worker) {
-	for _, st := range chain {
-		for _, w := range st.workers {
-			if len(w.tables) > 0 {
-				readers = append(readers, w)
-			}
-		}
+// kinOf relates a task to the runs before its own, and those after.
+func (f *foreman) kinOf(s *spec, before []stage, after []fleet.Job) (k kin) {
+	shares := func(tables []string) bool {
+		return slices.ContainsFunc(tables, func(table string) bool { return slices.Contains(s.tables, table) })
 	}
-	return readers
+	for _, st := range before {
+		k.earlier = append(k.earlier, slices.DeleteFunc(slices.Clone(st.workers), func(w *worker) bool { return !shares(w.tables) })...)
+	}
+	for _, job := range after {
+		k.later, k.heir = append(k.later, job.ID), k.heir || shares(job.Tables(f.self.Site))
+	}
+	if s.job.Switch != nil && len(after) > 0 {
+		next, _ := f.compile(after[0]) // Its own worker reports a mistake.
+		k.yield = &runtime.Switch{At: s.job.Switch.At, Now: s.job.Switch.Now, Next: next}
+	}
+	return k
+}
+
+// specsOf is specs, remembered while the assignment and the live nodes stay the same.
+func (f *foreman) specsOf(site *fleet.Site, duty *fleet.Duty, job fleet.Job, live []string) []*spec {
+	specs, known := f.planned[job.ID]
+	if !known {
+		specs = f.specs(site, duty, job, live)
+		f.planned[job.ID] = specs
+	}
+	return specs
 }
 
 // hire returns a worker. After start, it runs once the one that it replaces has ended.
@@ -223,14 +239,8 @@ func (f *foreman) reports() map[string]fleet.RunReport {
 	chains := f.chains
 	f.mu.Unlock()
 	reports := map[string]fleet.RunReport{}
-	for _, chain := range chains {
-		for i, st := range chain {
-			report := st.report()
-			if i+1 < len(chain) && !st.stopped && report.State == api.Finished {
-				report.Done = !slices.ContainsFunc(readersOf(chain[i+1:i+2]), func(w *worker) bool { return !w.standing().settled() })
-			}
-			reports[st.job.ID] = report
-		}
+	for _, st := range slices.Concat(chains...) {
+		reports[st.job.ID] = st.report()
 	}
 	return reports
 }
@@ -238,13 +248,14 @@ func (f *foreman) reports() map[string]fleet.RunReport {
 func (st stage) report() fleet.RunReport {
 	report := fleet.RunReport{Version: st.job.Version, State: api.Finished}
 	gravity := []api.State{api.Finished, api.Stopped, api.Starting, api.Running, api.Paused, api.Failing}
-	abandoned, drained := false, true
+	abandoned, drained, handed := false, true, true
 	for _, w := range st.workers {
 		s := w.standing()
 		report.State = slices.MaxFunc([]api.State{report.State, s.state}, func(a, b api.State) int {
 			return cmp.Compare(slices.Index(gravity, a), slices.Index(gravity, b))
 		})
 		if len(w.tables) > 0 {
+			handed = handed && s.handed
 			abandoned, drained = abandoned || s.abandoned, drained && s.state == api.Finished && w.status().Backlog == 0
 		}
 		for table, split := range w.slowest() {
@@ -254,6 +265,7 @@ func (st stage) report() fleet.RunReport {
 			report.Slowest[table] = split
 		}
 	}
+	report.Done = st.job.Switch != nil && !st.stopped && report.State == api.Finished && handed
 	if report.Abandoned = abandoned && drained; st.stopped && len(st.workers) == 0 {
 		report.State = api.Stopped
 	}

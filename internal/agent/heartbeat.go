@@ -11,6 +11,7 @@ import (
 	"github.com/headwater/headwater/internal/api"
 	"github.com/headwater/headwater/internal/fleet"
 	"github.com/headwater/headwater/internal/link"
+	"github.com/headwater/headwater/internal/pause"
 	"github.com/headwater/headwater/internal/runtime"
 )
 
@@ -51,7 +52,7 @@ func (a *Agent) Connect(ctx context.Context) {
 			}
 		}
 		survey.tend(ctx, a, &running)
-		if !sleep(ctx, beatSpacing) {
+		if !pause.For(ctx, beatSpacing) {
 			return
 		}
 		select {
@@ -123,7 +124,7 @@ func (u *uplink) beat(ctx context.Context, report []byte) (fleet.Orders, error) 
 }
 
 func (u *uplink) renew(ctx context.Context) error {
-	if !sleep(ctx, renewSpacing-time.Since(u.renewed)) {
+	if !pause.For(ctx, renewSpacing-time.Since(u.renewed)) {
 		return ctx.Err()
 	}
 	u.renewed = time.Now()

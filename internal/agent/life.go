@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -21,6 +20,7 @@ import (
 	"github.com/headwater/headwater/internal/fleet"
 	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/link"
+	"github.com/headwater/headwater/internal/pause"
 	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/results"
 	"github.com/headwater/headwater/internal/runtime"
@@ -43,6 +43,9 @@ type life struct {
 	abort   context.CancelCauseFunc
 	closers []func()
 
+	beside      sync.WaitGroup
+	bequeathing sync.Mutex
+
 	closeTask func() error
 	yielded   bool // Whether the task was told to yield before it ran.
 
@@ -60,7 +63,7 @@ func (w *worker) live(stop context.Context) (err error) {
 	l := &life{worker: w, store: w.foreman.site.Broker().WithContext(ctx), account: w.foreman.account.WithContext(ctx), abort: abort}
 	defer l.close()
 	defer context.AfterFunc(stop, func() {
-		sleep(ctx, stopGrace)
+		pause.For(ctx, stopGrace)
 		abort(nil)
 	})()
 	defer func() {
@@ -77,19 +80,19 @@ func (w *worker) live(stop context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if abandoned, err := l.abandoned(ctx); err != nil {
+		return err
+	} else if abandoned {
+		return l.rest(stop, ctx)
+	}
 	terms := l.terms()
-	if len(records) == 0 && len(w.tables) > 0 {
-		if abandoned, err := l.abandoned(ctx); err != nil {
-			return err
-		} else if abandoned {
-			return l.rest(stop, ctx)
-		}
-		if terms.Handover, err = w.inherit(stop); err != nil {
+	if len(records) == 0 {
+		if terms.Handover, err = l.inherit(stop); err != nil {
 			return err
 		}
 	}
 	if err := l.prepare(terms, runtime.Stores{Log: log, Records: records, Salvaged: log.Salvaged()}); err != nil {
-		if len(records) == 0 && len(w.tables) > 0 && ctx.Err() == nil && l.abandon() {
+		if ctx.Err() == nil && l.abandon(len(records) > 0) {
 			return errAgain
 		}
 		return err
@@ -97,7 +100,7 @@ func (w *worker) live(stop context.Context) (err error) {
 	if err := l.work(stop, ctx); err != nil || !l.task.Finished() {
 		return cmp.Or(err, context.Cause(ctx), errors.New("the task has ended before its input"))
 	}
-	if err := l.closeTask(); err != nil {
+	if err := cmp.Or(l.bequeath(), l.closeTask()); err != nil {
 		return err
 	}
 	w.log.Info(fmt.Sprintf("task %q of version %d has finished", w.name(), w.job.Version))
@@ -111,7 +114,7 @@ var errAgain = errors.New("the task must start again")
 func (l *life) rest(stop, ctx context.Context) error {
 	l.change(func() { l.enter(api.Finished) })
 	for {
-		if s := l.standing(); len(l.tables) > 0 && l.yielding() && !l.yielded && s.handover == nil && !s.abandoned {
+		if len(l.tables) > 0 && l.relatives().yield != nil && !l.yielded && !l.standing().handed {
 			return errAgain
 		}
 		select {
@@ -126,22 +129,29 @@ func (l *life) rest(stop, ctx context.Context) error {
 
 func (l *life) close() {
 	l.abort(nil)
+	l.beside.Wait()
 	for _, closer := range slices.Backward(l.closers) {
 		closer()
 	}
 }
 
+func (l *life) notice(message string) { l.foreman.Alarms.Note(api.Loss, l.pipeline, message) }
+
 func (l *life) terms() runtime.Terms {
 	f := l.foreman
 	terms := runtime.Terms{
 		Node: f.self.Node, Held: f.site.Clustered(), Variants: l.job.Variants, Crew: l.crew(),
-		Notice: func(message string) { f.Alarms.Note(api.Loss, l.pipeline, message) },
+		Notice: l.notice,
 		Results: func(schema batch.Schema, zone *time.Location, corrections bool, _ int) connector.Sink {
 			return results.NewSink(l.account, l.job.Results, schema, zone, corrections)
 		},
 		Changed: func() {
-			l.progressed(l.task)
 			l.change(func() { l.enter(api.Running) })
+			l.beside.Go(func() {
+				if err := l.bequeath(); err != nil {
+					l.abort(err)
+				}
+			})
 		},
 	}
 	if feed := l.job.Feed(f.self.Site); feed != nil {
@@ -157,69 +167,16 @@ func (l *life) terms() runtime.Terms {
 	return terms
 }
 
-// inherit waits until the earlier runs have said where this one starts.
-func (w *worker) inherit(stop context.Context) (runtime.Handover, error) {
-	for {
-		w.mu.Lock()
-		earlier := w.earlier
-		w.mu.Unlock()
-		handover, queued := runtime.Handover{}, false
-		for _, reader := range earlier {
-			s := reader.standing()
-			maps.Copy(handover, s.handover)
-			queued = queued || s.handover == nil && !s.abandoned
-		}
-		w.mu.Lock()
-		w.queued = queued
-		w.mu.Unlock()
-		if !queued {
-			return handover, nil
-		}
-		select {
-		case <-w.wake:
-		case <-stop.Done():
-			return nil, stop.Err()
-		}
-	}
-}
-
-// A task that cannot start, and has a successor, is abandoned. An empty stream marks that, so that it
-// does not start after all, and read what its successor has.
-func (l *life) mark() string { return "abandoned-" + l.id }
-
-func (l *life) yielding() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.yield != nil
-}
-
-func (l *life) abandon() bool {
-	if !l.yielding() {
-		return false
-	}
-	_, err := l.account.OpenStream(l.mark())
-	return err == nil
-}
-
-func (l *life) abandoned(ctx context.Context) (bool, error) {
-	if !l.yielding() {
-		return false, nil
-	}
-	streams, err := l.account.Streams(ctx)
-	if !slices.Contains(streams, l.mark()) {
-		return false, err
-	}
-	l.log.Warn(fmt.Sprintf("task %q of version %d never could start, so the next version takes its place", l.name(), l.job.Version))
-	l.change(func() { l.now.abandoned = true })
-	return true, nil
-}
-
 // prepare opens the task's sources, and restores it.
 func (l *life) prepare(terms runtime.Terms, stores runtime.Stores) (err error) {
 	if l.mistake != nil {
 		return l.mistake
 	}
-	if l.task, err = runtime.NewFleetTask(l.plan, l.spec.task, l.foreman.Host, terms); err != nil {
+	host := l.foreman.Host
+	if yield := l.relatives().yield; yield != nil && yield.Now {
+		host = lenientHost(host, l.notice)
+	}
+	if l.task, err = runtime.NewFleetTask(l.plan, l.spec.task, host, terms); err != nil {
 		return err
 	}
 	l.closeTask = sync.OnceValue(l.task.Close)
@@ -241,13 +198,12 @@ func (l *life) prepare(terms runtime.Terms, stores runtime.Stores) (err error) {
 		return err
 	}
 	l.mu.Lock()
-	if l.life, l.yielded = l, l.yield != nil; l.yielded {
-		l.task.Yield(*l.yield)
+	if l.life, l.yielded = l, l.kin.yield != nil; l.yielded {
+		l.task.Yield(*l.kin.yield)
 	}
 	l.task.Pause(l.paused)
 	l.mu.Unlock()
-	l.progressed(l.task)
-	return nil
+	return l.bequeath()
 }
 
 // work runs the task. When stop ends, one that reads sources deals with what it has read; frames

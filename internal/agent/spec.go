@@ -65,7 +65,7 @@ func (a *Agent) instance(g *graph.Graph, table *graph.Table) (option.List, bool)
 // specs returns a job's tasks at this site.
 func (a *Agent) specs(site *fleet.Site, duty *fleet.Duty, job fleet.Job, live []string) []*spec {
 	common := spec{id: job.ID, pipeline: duty.Name, pipelineID: duty.ID, job: job}
-	if len(site.Nodes) > 1 {
+	if len(site.Nodes) > 1 || len(live) > 1 {
 		common.nodes = live
 	}
 	if common.plan, common.mistake = a.layOut(site, job); common.mistake != nil {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -47,9 +46,8 @@ type worker struct {
 	restarts int
 	queued   bool
 	paused   bool
-	yield    *runtime.Switch
-	earlier  []*worker // The readers of earlier runs.
-	life     *life     // The present or last one. Nil before the first.
+	kin      kin
+	life     *life // The present or last one. Nil before the first.
 
 	slow   map[string]string
 	slowAt time.Time
@@ -58,13 +56,9 @@ type worker struct {
 // standing is what other workers, and the hub, go by.
 type standing struct {
 	state     api.State
-	committed bool
-	abandoned bool             // It never could start, and leaves all its rows to the next run.
-	handover  runtime.Handover // Not nil once it has handed over.
+	handed    bool // The next run need not wait for it.
+	abandoned bool
 }
-
-// settled reports whether the worker needs nothing more of the run before it.
-func (s standing) settled() bool { return s.committed || s.abandoned }
 
 func newWorker(f *foreman, s *spec, stop func(), stopped <-chan struct{}) *worker {
 	return &worker{
@@ -149,17 +143,6 @@ func (w *worker) enter(state api.State) {
 	}
 }
 
-// progressed notes a task's first commit, or its handover.
-func (w *worker) progressed(task *runtime.Task) {
-	handover, handed := task.Handover()
-	w.change(func() {
-		if w.now.committed = task.Committed(); handed {
-			w.now.handover = runtime.Handover{}
-			maps.Copy(w.now.handover, handover)
-		}
-	})
-}
-
 func (w *worker) standing() standing {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -170,17 +153,31 @@ func (w *worker) standing() standing {
 	return s
 }
 
-// brief tells the worker of the runs after and before its own.
-func (w *worker) brief(yield *runtime.Switch, earlier []*worker) {
+// brief tells the worker of the runs before and after its own.
+func (w *worker) brief(k kin) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if yield != nil && (w.yield == nil || *w.yield != *yield) {
+	if was := w.kin.yield; k.yield != nil && (was == nil || *was != *k.yield) {
 		if w.retry.raise(); w.life != nil {
-			w.life.task.Yield(*yield)
+			w.life.task.Yield(*k.yield)
 		}
 	}
-	w.yield, w.earlier = yield, earlier
+	w.kin = k
 	w.wake.raise()
+}
+
+func (w *worker) relatives() kin {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.kin
+}
+
+// queue notes, and returns, whether the worker waits for an earlier run.
+func (w *worker) queue(queued bool) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.queued = queued
+	return queued
 }
 
 func (w *worker) pause(paused bool) {

@@ -92,6 +92,21 @@ func (a *Assignment) Duty(name string) *Duty {
 	return nil
 }
 
+// Forgets names the pipelines of an earlier assignment, which may be nil, that a hub which was
+// restored no longer has, or has in an older version.
+func (a *Assignment) Forgets(earlier *Assignment) (names []string) {
+	if earlier == nil {
+		return nil
+	}
+	version := func(d *Duty) int { return d.Jobs[len(d.Jobs)-1].Version }
+	for _, was := range earlier.Pipelines {
+		if now := a.Duty(was.Name); now == nil && a.Serial < earlier.Serial || now != nil && now.ID == was.ID && version(now) < version(&was) {
+			names = append(names, was.Name)
+		}
+	}
+	return names
+}
+
 // resultsPrefix begins the name of a stream of results.
 const resultsPrefix = "results-"
 

@@ -36,14 +36,14 @@ const (
 // Proposal is a text that an operator has submitted, and what it takes to judge it.
 type Proposal struct {
 	api.Submission
-	Name  string
-	Graph *graph.Graph
-	// Previous is the graph of the present version, or nil if there is none.
-	Previous *graph.Graph
+	Name   string
+	Graph  *graph.Graph
+	Graphs *Graphs // For the versions that are running.
 	// Readable lists the tables that need no option from a site.
 	Readable []string
-	// Latest is about the greatest event time that any site will have read when it hears of this.
-	Latest func() progress.Time
+	// Latest has, for each connected site, about the greatest event time that it will have read when
+	// it hears of this.
+	Latest func() []progress.Time
 	Time   time.Time
 	Random string // At least runIDLength of a-z and 0-9.
 }
@@ -94,21 +94,33 @@ func NoFloors() map[string]progress.Time { return nil }
 func (c *change) revise() error {
 	p := c.pipeline
 	current := p.Current()
-	keeps, why := plan.KeepsState(c.Previous, c.Graph)
+	previous, err := c.Graphs.Compile(p.Version(current.Version).Text)
+	if err != nil {
+		return err
+	}
+	keeps, why := plan.KeepsState(previous, c.Graph)
 	if c.Hub != "" && c.Hub != current.Hub {
 		keeps, why = false, "it moves from "+current.Hub+" to "+c.Hub
 	}
-	if keeps {
-		if misfits := slices.Concat(c.Discover(p.Clone().Current(), c.Graph, NoFloors), c.withdraw(current)); len(misfits) > 0 {
-			keeps, why = false, "the sources that "+misfits[0]+" reads have changed"
+	misfits := c.Discover(p.Clone().Current(), previous, NoFloors)
+	var left []string // The present run.
+	for i := range p.Runs {
+		if left, err = c.withdraw(&p.Runs[i]); err != nil {
+			return err
 		}
+	}
+	if misfits = append(misfits, left...); keeps && len(misfits) > 0 {
+		keeps, why = false, "the sources that "+misfits[0]+" reads have changed"
 	}
 	if c.Now {
 		c.hurry()
 	}
 	switch same := p.Version(current.Version).SQL == c.SQL; {
 	case !keeps:
-		return c.handOver(why)
+		if err := c.handOver(previous, why); err != nil {
+			return err
+		}
+		c.rejoin(left)
 	case same && p.Stopped:
 		c.result.Effect = api.Resumed
 		c.note("State is kept: version %d goes on from where it was stopped.", current.Version)
@@ -124,28 +136,45 @@ func (c *change) revise() error {
 }
 
 // withdraw takes out of a run the sources that their sites have stopped announcing, which only a
-// submission does. It returns the sites whose other sources cannot go on without them.
-func (c *change) withdraw(r *Run) (misfits []string) {
+// submission does. It returns the sites whose other sources cannot go on without them, and so leave the run too.
+func (c *change) withdraw(r *Run) (misfits []string, err error) {
+	g, err := c.Graphs.Compile(c.pipeline.Version(r.Version).Text)
+	if err != nil {
+		return nil, err
+	}
 	for i := range r.Feeds {
 		f := &r.Feeds[i]
 		site := c.Site(f.Site)
 		if site == nil {
 			continue
 		}
-		offered := site.Offers(c.Graph)
+		offered := site.Offers(g)
 		left := slices.DeleteFunc(slices.Clone(f.Tables), func(table string) bool { return !slices.Contains(offered, table) })
 		if len(left) == len(f.Tables) {
 			continue
 		}
-		if !fits(c.Graph, r.Hub, f.Site, f.Tables, left) {
-			misfits = append(misfits, f.Site)
-			continue
+		if !fits(g, r.Hub, f.Site, f.Tables, left) {
+			misfits, left = append(misfits, f.Site), nil
 		}
-		c.note("%s has stopped announcing some of its sources, and windows stop waiting for those.", f.Site)
+		c.note("%s has stopped announcing sources of version %d, whose windows stop waiting for them.", f.Site, r.Version)
 		f.Tables = left
 	}
 	r.Feeds = slices.DeleteFunc(r.Feeds, func(f Feed) bool { return len(f.Tables) == 0 })
-	return misfits
+	return misfits, nil
+}
+
+// rejoin makes sites that have left a run without handing over join the next as late ones do, so
+// that the rows which they read again do not count twice.
+func (c *change) rejoin(sites []string) {
+	for _, site := range sites {
+		if f, floor := c.pipeline.Current().Feed(site), ofMost(c.Latest()); f != nil && floor != progress.Start {
+			f.Floors = map[string]progress.Time{}
+			for _, table := range f.Tables {
+				f.Floors[table] = floor
+			}
+			c.note("%s reads its other sources again; rows for windows that the other sites have passed are late.", site)
+		}
+	}
 }
 
 // hurry makes the switches that are under way wait no longer.
@@ -153,13 +182,13 @@ func (c *change) hurry() {
 	for _, r := range c.pipeline.Runs {
 		if r.Switch != nil && !r.Switch.Now {
 			r.Switch.Now = true
-			c.note("Version %d, which was waiting for a boundary, closes its open windows at once.", r.Version)
+			c.note("Sites that have not begun to leave version %d close its open windows as soon as they hear; the others go on to their boundary.", r.Version)
 		}
 	}
 }
 
 // handOver starts a run that takes over from the present one.
-func (c *change) handOver(why string) error {
+func (c *change) handOver(previous *graph.Graph, why string) error {
 	p := c.pipeline
 	if len(p.Runs) == maxRuns {
 		return api.Errorf(http.StatusConflict, "%d versions of %s are still running", maxRuns, p.Name).
@@ -170,10 +199,10 @@ func (c *change) handOver(why string) error {
 	c.note("State is not kept, as %s.", why)
 	if c.Now {
 		c.note("Each site switches as soon as it hears, so version %d closes its open windows early.", old.Version)
-	} else if latest := c.Latest(); latest == progress.Start {
+	} else if latest := ofMost(c.Latest()); latest == progress.Start {
 		c.note("Each site switches at the first window boundary after the rows that it has read.")
 	} else {
-		old.Switch.At = plan.Boundary(latest, c.Previous, c.Graph)
+		old.Switch.At = plan.Boundary(latest, previous, c.Graph)
 		c.result.SwitchAt = time.UnixMicro(old.Switch.At).UTC()
 		c.note("Version %d counts the rows before the event time %s, and finishes their windows. The new version counts the rest.",
 			old.Version, c.result.SwitchAt.Format(time.RFC3339Nano))
@@ -182,6 +211,17 @@ func (c *change) handOver(why string) error {
 		"and MISSING_SITES() names the sites that the other counts.")
 	c.addVersion(api.StateFresh)
 	return c.addRun(cmp.Or(c.Hub, old.Hub))
+}
+
+// ofMost returns the greatest of some event times, but for those far ahead of most. Their sites
+// switch at a boundary of their own, and must not put off everybody's.
+func ofMost(times []progress.Time) progress.Time {
+	if len(times) == 0 {
+		return progress.Start
+	}
+	slices.Sort(times)
+	median := times[(len(times)-1)/2]
+	return slices.Max(slices.DeleteFunc(times, func(at progress.Time) bool { return uint64(at-median) > uint64(MaxSkew.Microseconds()) && at > median }))
 }
 
 func (c *change) addVersion(effect api.Effect) int {

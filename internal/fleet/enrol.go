@@ -18,7 +18,7 @@ const (
 // Clone returns a site that may be changed.
 func (s *Site) Clone() *Site {
 	clone := *s
-	clone.Nodes, clone.Barred = slices.Clone(s.Nodes), slices.Clone(s.Barred)
+	clone.Nodes, clone.Barred, clone.Removed = slices.Clone(s.Nodes), slices.Clone(s.Barred), slices.Clone(s.Removed)
 	return &clone
 }
 
@@ -63,6 +63,7 @@ func (v View) Enrol(token api.Token, e api.Enrolment, key string) (*Site, error)
 		node.Addresses = nil
 	}
 	site = site.Clone()
+	site.Removed = slices.DeleteFunc(site.Removed, func(name string) bool { return name == node.Name })
 	if old := site.Node(node.Name); old != nil {
 		site.Bar(old.Key)
 		node.Founder, node.Joining = len(site.Nodes) == 1, old.Joining
@@ -111,7 +112,8 @@ func (v View) mayJoin(site *Site, token api.Token, node Node) error {
 // Refuse says why a node of a site, which may be nil, cannot connect with a key. The code is "" if it can.
 func (s *Site) Refuse(node, key string) (code, message string) {
 	if s == nil {
-		return RefusedUnknown, "the hub does not know this site yet"
+		return RefusedUnknown, "the hub has no record of this site, as after the restore of an older backup; to enrol it again, " +
+			"with its data, start it with --join and a token from `headwater token --site NAME`"
 	}
 	switch n := s.Node(node); {
 	case s.Retired:

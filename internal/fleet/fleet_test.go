@@ -51,14 +51,11 @@ func (r *rig) propose(old *Pipeline, sql string) (*Pipeline, api.Change, error) 
 	r.runs++
 	in := Proposal{
 		Submission: api.Submission{SQL: sql, File: "p.sql"}, Name: "p", Random: fmt.Sprintf("abcdef%03d", r.runs), Readable: []string{"t"},
-		Latest: func() progress.Time { return (90 * time.Second).Microseconds() },
+		Latest: func() []progress.Time { return []progress.Time{time.Hour.Microseconds(), 90e6, 1e6} }, Graphs: &r.graphs,
 	}
 	var err error
 	in.Graph, err = r.graphs.Compile(Text{"p.sql", sql})
 	require.NoError(r, err)
-	if old != nil {
-		in.Previous, _ = r.graphs.Compile(old.Version(old.Current().Version).Text)
-	}
 	return r.Propose(old, in)
 }
 
@@ -93,6 +90,8 @@ func TestOnlyASubmissionWithdrawsASource(t *testing.T) {
 	require.Len(t, p.Current().Feeds, 2)
 	_, change := r.submit(p, text)
 	require.Equal(t, []string{"lyon"}, change.Sites)
+	p, _ = r.submit(p, minutes(5))
+	require.Equal(t, []string{"hub", "lyon"}, p.Sites(), "also from a version that is handing over")
 }
 
 func TestARunStaysUntilEverySiteIsDoneOrRetired(t *testing.T) {
@@ -231,6 +230,11 @@ func TestANewerFormatIsRefused(t *testing.T) {
 	require.ErrorContains(t, err, "newer headwater")
 	_, err = Decode[Site]([]byte(`{"name":"x"}`))
 	require.ErrorContains(t, err, "no format version")
+}
+
+func TestWhatASiteSendsMustBeFitToStore(t *testing.T) {
+	_, err := DecodeForeign[Report]([]byte(`{"v":1,"d":{"alarms":[{"since":"2025-01-01T00:00:00+24:00"}]}}`))
+	require.Error(t, err)
 }
 
 func FuzzBeat(f *testing.F) {

@@ -96,9 +96,9 @@ func ReportHash(encoded []byte) uint32 { return uint32(xxh3.Hash(encoded)) }
 type RunReport struct {
 	Version int       `json:"version"`
 	State   api.State `json:"state"`
-	// Done says that the site needs the run no more: it has finished, and the next has a checkpoint.
+	// Done says that the site needs the run no more: it has finished, and handed over.
 	Done bool `json:"done,omitempty"`
-	// Abandoned says that the site never could start to read, and has gone on to the next run.
+	// Abandoned says that the site could not start to read, and has gone on to the next run.
 	Abandoned bool `json:"abandoned,omitempty"`
 	// Slowest names, by table, the split that was lately furthest behind, for when the site is cut off.
 	Slowest map[string]string `json:"slowest,omitempty"`

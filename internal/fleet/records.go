@@ -32,6 +32,18 @@ func Encode(value any) []byte {
 	return data
 }
 
+// DecodeForeign is Decode for what a site has sent, which must also be fit to encode again.
+func DecodeForeign[T any](data []byte) (T, error) {
+	value, err := Decode[T](data)
+	if err == nil {
+		_, err = json.Marshal(value)
+	}
+	if err != nil {
+		return *new(T), err
+	}
+	return value, nil
+}
+
 // Decode reads what Encode returned.
 func Decode[T any](data []byte) (T, error) {
 	var e envelope[T]
@@ -53,10 +65,20 @@ type Site struct {
 	Nodes   []Node        `json:"nodes"`
 	// Barred has the latest keys of nodes that were revoked, replaced or removed.
 	Barred []string `json:"barred,omitempty"`
+	// Removed names the latest nodes that were retired. Only that makes the others go on without one:
+	// a node that is merely not listed may have enrolled after a backup.
+	Removed []string `json:"removed,omitempty"`
 }
 
-// maxBarred bounds Site.Barred.
+// maxBarred bounds Site.Barred and Site.Removed.
 const maxBarred = 100
+
+// Remove takes a node out of the site.
+func (s *Site) Remove(name string) {
+	s.Bar(s.Node(name).Key)
+	s.Nodes = slices.DeleteFunc(s.Nodes, func(n Node) bool { return n.Name == name })
+	s.Removed = append(s.Removed[max(len(s.Removed)-maxBarred+1, 0):], name)
+}
 
 // Bar keeps the holder of a key from the site's other nodes, and from enrolling again.
 func (s *Site) Bar(key string) {
@@ -131,6 +153,7 @@ func (s *Site) Sources() []string {
 type Token struct {
 	api.Token
 	Hash string `json:"hash"`
+	Node string `json:"node,omitempty"` // The first hub's node that has it in its data directory.
 	// Enrolled has a hash of each name and key that it has enrolled, so that a node whose answer was
 	// lost can ask again.
 	Enrolled []uint64 `json:"enrolled,omitempty"`

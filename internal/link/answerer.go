@@ -77,11 +77,16 @@ func (a *answerer) start(verb string, body []byte, respond func([]byte, error)) 
 	}()
 }
 
-func (a *answerer) run(verb string, body []byte) ([]byte, error) {
+func (a *answerer) run(verb string, body []byte) (reply []byte, err error) {
+	defer func() { // Nothing that one end asks may end the other's process.
+		if cause := recover(); cause != nil {
+			reply, err = nil, fmt.Errorf("internal error: %v", cause)
+		}
+	}()
 	if a.handle == nil {
 		return nil, fmt.Errorf("nothing here answers %q", verb)
 	}
-	reply, err := a.handle(a.ctx, verb, body)
+	reply, err = a.handle(a.ctx, verb, body)
 	if err != nil {
 		return nil, fmt.Errorf("%w", err) // Wrapped, ErrNotConnected is not taken to be about this link.
 	}

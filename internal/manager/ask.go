@@ -45,7 +45,7 @@ func ask[T any](ctx context.Context, m *Manager, ids []fleet.NodeID, verb string
 			case err != nil:
 				a.err = err
 			default:
-				a.value, a.err = fleet.Decode[T](reply)
+				a.value, a.err = fleet.DecodeForeign[T](reply)
 			}
 		})
 	}

@@ -2,6 +2,7 @@ package manager
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -27,7 +28,7 @@ const (
 )
 
 func (m *Manager) enrol(r *http.Request) (any, error) {
-	e, err := readJSON[api.Enrolment](r)
+	e, err := readJSON[api.Enrolment](r, json.Unmarshal)
 	if err != nil {
 		return nil, err
 	}
@@ -131,7 +132,7 @@ func refusal(err error) error {
 // renew needs no token, and no certificate that is still valid: a node that was away for longer than
 // its certificate lasts shows that it has an enrolled key.
 func (m *Manager) renew(r *http.Request) (any, error) {
-	in, err := readJSON[api.Renewal](r)
+	in, err := readJSON[api.Renewal](r, json.Unmarshal)
 	if err != nil {
 		return nil, err
 	}

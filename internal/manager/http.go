@@ -122,13 +122,15 @@ func (m *Manager) authorise(r *http.Request, role api.Role) (*fleet.Token, error
 	}
 }
 
-func readJSON[T any](r *http.Request) (value T, err error) {
+// readJSON reads a request with decode: strictly for an operator's, and json.Unmarshal for a node's,
+// whose build may be newer.
+func readJSON[T any](r *http.Request, decode func([]byte, any) error) (value T, err error) {
 	text, err := io.ReadAll(io.LimitReader(r.Body, api.MaxRequestBytes+1))
 	if len(text) > api.MaxRequestBytes {
 		return value, api.Errorf(http.StatusRequestEntityTooLarge, "the request is over the limit of %d bytes", api.MaxRequestBytes)
 	}
 	if err == nil {
-		err = strictly(text, &value)
+		err = decode(text, &value)
 	}
 	if err != nil {
 		return value, api.Errorf(http.StatusBadRequest, "cannot read the request's JSON: %v", err).WithHint("see docs/api.md")

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/headwater/headwater/internal/fleet"
+	"github.com/headwater/headwater/internal/pause"
 	"github.com/headwater/headwater/internal/progress"
 )
 
@@ -17,7 +19,7 @@ const (
 	role = "manager"
 	// settleTime lets sites that enrol together join together, as each change restarts a global task.
 	settleTime = 300 * time.Millisecond
-	// tidyEvery is how often expired tokens go, and the time at which each node was last seen is stored.
+	// tidyEvery is how often expired tokens and retired nodes' reports go, and the time at which each node was last seen is stored.
 	tidyEvery = time.Minute
 	// maxDropped is how many dropped pipelines and runs the sites are told of. One that has been cut
 	// off for longer keeps their files.
@@ -32,14 +34,19 @@ func (m *Manager) lead(ctx context.Context) {
 	tidy := time.NewTicker(tidyEvery)
 	defer tidy.Stop()
 	complaint := ""
+	var settled *sync.Map // Stands for the sites and pipelines as they were last scheduled.
 	for {
-		changed := m.records.changed()
+		changed, s := m.records.changed(), m.records.state()
 		var errs []error
-		for _, p := range m.records.state().Pipelines {
-			errs = append(errs, m.schedule(ctx, p.Name))
+		for _, p := range s.Pipelines {
+			if s.assignments != settled || len(p.Runs) > 1 { // Reports matter only to a run that is handing over.
+				errs = append(errs, m.schedule(ctx, p.Name))
+			}
 		}
 		var retry <-chan time.Time
-		if err := errors.Join(errs...); err != nil && ctx.Err() == nil {
+		if err := errors.Join(errs...); err == nil {
+			settled = s.assignments
+		} else if ctx.Err() == nil {
 			if retry = time.After(time.Second); err.Error() != complaint {
 				complaint = err.Error()
 				m.Log.Warn("cannot schedule: " + complaint)
@@ -54,7 +61,7 @@ func (m *Manager) lead(ctx context.Context) {
 			}
 		case <-ctx.Done():
 		}
-		if !sleep(ctx, settleTime) {
+		if !pause.For(ctx, settleTime) {
 			return
 		}
 	}
@@ -140,6 +147,11 @@ func (m *Manager) tidy(ctx context.Context) error {
 	}
 	var sightings []sighting
 	v := m.view()
+	for id := range v.Reports {
+		if site := v.Site(id.Site); site == nil || site.Retired || site.Node(id.Node) == nil {
+			errs = append(errs, set[report](ctx, m.records, key(kindReport, id.Site, id.Node), nil))
+		}
+	}
 	for _, site := range v.Sites {
 		for _, id := range v.Nodes(site.Name) {
 			if seen := v.Contact(id).Seen; !seen.IsZero() {

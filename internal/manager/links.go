@@ -8,6 +8,7 @@ import (
 
 	"github.com/headwater/headwater/internal/fleet"
 	"github.com/headwater/headwater/internal/link"
+	"github.com/headwater/headwater/internal/pause"
 	"github.com/headwater/headwater/internal/topology"
 )
 
@@ -19,23 +20,14 @@ const (
 	pokeTime    = 10 * time.Second
 )
 
-// Guest returns the record of a caller's site, or nil. A spoke that has the fleet's certificate and
-// no record enrolled after the backup that this hub was restored from, and gets a record again.
-func (m *Manager) Guest(ctx context.Context, c link.Caller, hub bool) (*fleet.Site, error) {
-	site := m.records.state().Site(c.Site)
-	if code, _ := site.Refuse(c.Node, c.Key); code == "" {
-		return site, nil
-	}
-	if err := m.records.refresh(ctx); err != nil {
-		return nil, err
-	}
-	return update(ctx, m.records, key(kindSite, c.Site), func(old *fleet.Site) (*fleet.Site, error) {
-		if old != nil || hub {
-			return old, nil
+// Guest returns the record of a caller's site, or nil.
+func (m *Manager) Guest(ctx context.Context, c link.Caller) (*fleet.Site, error) {
+	if code, _ := m.records.state().Site(c.Site).Refuse(c.Node, c.Key); code != "" { // It may just have enrolled at another node.
+		if err := m.records.refresh(ctx); err != nil {
+			return nil, err
 		}
-		m.Log.Warn(fmt.Sprintf("site %s has this fleet's certificate but no record, so it is taken in again", c.Site))
-		return &fleet.Site{Name: c.Site, Tier: topology.Spoke, Region: c.Site, Nodes: []fleet.Node{{Name: c.Node, Key: c.Key, Founder: true}}}, nil
-	})
+	}
+	return m.records.state().Site(c.Site), nil
 }
 
 // Handle answers what a node asks over its link.
@@ -89,7 +81,7 @@ func (m *Manager) takeReport(ctx context.Context, id fleet.NodeID, body []byte) 
 	if len(body) > maxReportBytes {
 		return fmt.Errorf("the report has %d bytes, and the limit is %d", len(body), maxReportBytes)
 	}
-	said, err := fleet.Decode[fleet.Report](body)
+	said, err := fleet.DecodeForeign[fleet.Report](body)
 	if err == nil {
 		err = checkOffer(said.Region, said.Offer)
 	}
@@ -139,7 +131,7 @@ func (m *Manager) tendLinks(ctx context.Context) {
 		case <-changed:
 		case <-ctx.Done():
 		}
-		if !sleep(ctx, pokeSpacing) {
+		if !pause.For(ctx, pokeSpacing) {
 			return
 		}
 	}

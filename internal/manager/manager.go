@@ -110,13 +110,3 @@ func (m *Manager) view() fleet.View {
 		return contact
 	}}
 }
-
-// sleep reports whether d has passed before ctx has ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}

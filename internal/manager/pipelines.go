@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"path"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/headwater/headwater/internal/api"
@@ -25,6 +24,8 @@ const (
 	maxFileNameBytes  = 200
 	// hearingTime is how long the connected sites are given to hear of a change.
 	hearingTime = 2 * time.Second
+	// lastEventTime is in the year 9000. A boundary after it might have no JSON form.
+	lastEventTime = (9000 - 1970) * 365 * 24 * 3600 * 1_000_000
 )
 
 func (m *Manager) pipeline(r *http.Request) (*fleet.Pipeline, error) {
@@ -49,7 +50,7 @@ func (m *Manager) pipelines(*http.Request) (any, error) {
 
 func (m *Manager) submit(r *http.Request) (any, error) {
 	name := r.PathValue("name")
-	in, err := readJSON[api.Submission](r)
+	in, err := readJSON[api.Submission](r, strictly)
 	if err = cmp.Or(err, checkName(name, "the pipeline's name")); err != nil {
 		return nil, err
 	}
@@ -69,16 +70,13 @@ func (m *Manager) submit(r *http.Request) (any, error) {
 
 func (m *Manager) propose(r *http.Request, old *fleet.Pipeline, in api.Submission) (*fleet.Pipeline, api.Change, error) {
 	s := m.records.state()
-	p := fleet.Proposal{Submission: in, Name: r.PathValue("name"), Time: time.Now().UTC(), Random: strings.ToLower(rand.Text())}
+	p := fleet.Proposal{Submission: in, Name: r.PathValue("name"), Graphs: &m.graphs, Time: time.Now().UTC(), Random: strings.ToLower(rand.Text())}
 	err := chooseText(&p, old)
 	if err == nil {
 		err = checkRoom(s, old, p.SQL)
 	}
 	if err == nil {
 		p.Graph, err = m.graphs.Compile(fleet.Text{File: p.File, SQL: p.SQL})
-	}
-	if err == nil && old != nil {
-		p.Previous, err = m.graphs.Compile(old.Version(old.Current().Version).Text)
 	}
 	var warnings []api.Error
 	if err == nil {
@@ -87,7 +85,7 @@ func (m *Manager) propose(r *http.Request, old *fleet.Pipeline, in api.Submissio
 	if err != nil {
 		return nil, api.Change{}, err
 	}
-	p.Latest = sync.OnceValue(func() progress.Time { return m.latest(r, old) })
+	p.Latest = func() []progress.Time { return m.latest(r, old) }
 	next, change, err := s.Propose(old, p)
 	if err != nil {
 		return nil, api.Change{}, err
@@ -152,18 +150,21 @@ func checkRoom(s *snapshot, old *fleet.Pipeline, text string) error {
 	return nil
 }
 
-// latest returns about the greatest event time that a connected site will have read when it hears
+// latest returns about the greatest event time that each connected site will have read when it hears
 // of a change, if event time passes as the clock does.
-func (m *Manager) latest(r *http.Request, p *fleet.Pipeline) progress.Time {
-	latest := progress.Start
+func (m *Manager) latest(r *http.Request, p *fleet.Pipeline) (times []progress.Time) {
 	for _, tasks := range m.askTasks(r.Context(), p.Name, p.Sites()...) {
+		latest := progress.Start
 		for _, task := range tasks {
-			if at := task.Progress.Latest; len(task.Tables) > 0 && at != progress.Start && at < progress.End-hearingTime.Microseconds() {
+			if at := task.Progress.Latest; len(task.Tables) > 0 && at != progress.Start && at < lastEventTime {
 				latest = max(latest, at+hearingTime.Microseconds())
 			}
 		}
+		if latest != progress.Start {
+			times = append(times, latest)
+		}
 	}
-	return latest
+	return times
 }
 
 func (m *Manager) stop(r *http.Request) (any, error) {

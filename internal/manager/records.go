@@ -93,6 +93,7 @@ type records struct {
 	revision uint64        // All up to this is in entries.
 	moved    chan struct{} // Closed and replaced when revision rises.
 	built    *snapshot     // Nil after a change.
+	assigned *sync.Map     // Nil after a change that may change an assignment.
 }
 
 type record struct {
@@ -106,7 +107,8 @@ type snapshot struct {
 	tokens []*fleet.Token
 	seen   map[fleet.NodeID]time.Time
 
-	assignments sync.Map // By site.
+	// assignments, by site, is shared by the snapshots that differ only in what no assignment says.
+	assignments *sync.Map
 }
 
 func (s *snapshot) assignment(site *fleet.Site) *fleet.Assignment {
@@ -130,6 +132,9 @@ func (r *records) mirror(ctx context.Context) {
 func (r *records) take(e site.Entry) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if kind, _, _ := strings.Cut(e.Key, "."); kind == kindSite || kind == kindPipeline || kind == kindDropped {
+		r.assigned = nil
+	}
 	if r.built = nil; e.Deleted {
 		delete(r.entries, e.Key)
 		return
@@ -188,9 +193,13 @@ func (r *records) state() *snapshot {
 	if r.built != nil {
 		return r.built
 	}
+	if r.assigned == nil {
+		r.assigned = &sync.Map{}
+	}
 	s := &snapshot{
-		State: fleet.State{Home: r.home, Serial: r.revision, Reports: map[fleet.NodeID]*fleet.Report{}},
-		seen:  map[fleet.NodeID]time.Time{},
+		assignments: r.assigned,
+		State:       fleet.State{Home: r.home, Serial: r.revision, Reports: map[fleet.NodeID]*fleet.Report{}},
+		seen:        map[fleet.NodeID]time.Time{},
 	}
 	for entry := range maps.Values(r.entries) {
 		switch value := entry.value.(type) {

@@ -2,7 +2,6 @@ package manager
 
 import (
 	"net/http"
-	"slices"
 
 	"github.com/headwater/headwater/internal/api"
 	"github.com/headwater/headwater/internal/diag"
@@ -81,8 +80,7 @@ func (m *Manager) removeNode(site *fleet.Site, node string) error {
 			return api.Errorf(http.StatusConflict, "%v", err)
 		}
 	}
-	site.Bar(site.Node(node).Key)
-	site.Nodes = slices.DeleteFunc(site.Nodes, func(n fleet.Node) bool { return n.Name == node })
+	site.Remove(node)
 	return nil
 }
 
@@ -105,7 +103,8 @@ func (m *Manager) revoke(r *http.Request) (any, error) {
 	})
 }
 
-// changeSite shuts out a site or node. The site's join tokens go too, as its machines may hold them.
+// changeSite shuts out a site or node. The tokens that it may hold go too: the site's join tokens, and
+// the admin token of a node of the first hub.
 func (m *Manager) changeSite(r *http.Request, did string, change func(site *fleet.Site, node string) error) (any, error) {
 	site, node, err := m.siteAndNode(r)
 	if err != nil {
@@ -119,7 +118,7 @@ func (m *Manager) changeSite(r *http.Request, did string, change func(site *flee
 		return nil, err
 	}
 	for _, t := range m.records.state().tokens {
-		if t.Site == site.Name {
+		if t.Site == site.Name || site.Name == m.Name.Site && node != "" && t.Node == node {
 			if err := set[fleet.Token](r.Context(), m.records, key(kindToken, t.ID), nil); err != nil {
 				return nil, err
 			}

@@ -37,18 +37,18 @@ func (m *Manager) AdminToken(ctx context.Context, old string, addresses []string
 		token.Addresses = addresses
 		return token.String(), nil
 	}
-	made, err := m.mint(ctx, api.Token{Role: api.Admin, Note: "in the data directory of " + m.Name.Node}, addresses)
+	made, err := m.mint(ctx, api.Token{Role: api.Admin, Note: "in the data directory of " + m.Name.Node}, m.Name.Node, addresses)
 	return made.Token, err
 }
 
-func (m *Manager) mint(ctx context.Context, t api.Token, addresses []string) (api.Token, error) {
+func (m *Manager) mint(ctx context.Context, t api.Token, node string, addresses []string) (api.Token, error) {
 	authority, err := m.authority()
 	if err != nil {
 		return api.Token{}, err
 	}
 	secret := identity.NewToken(string(t.Role), m.Name.Site, addresses, authority.Pin())
 	t.ID, t.Created = secret.ID, time.Now().UTC()
-	if err := set(ctx, m.records, key(kindToken, t.ID), &fleet.Token{Token: t, Hash: secret.Hash()}); err != nil {
+	if err := set(ctx, m.records, key(kindToken, t.ID), &fleet.Token{Token: t, Hash: secret.Hash(), Node: node}); err != nil {
 		return api.Token{}, err
 	}
 	t.Token = secret.String()
@@ -56,7 +56,7 @@ func (m *Manager) mint(ctx context.Context, t api.Token, addresses []string) (ap
 }
 
 func (m *Manager) newToken(r *http.Request) (any, error) {
-	in, err := readJSON[api.TokenRequest](r)
+	in, err := readJSON[api.TokenRequest](r, strictly)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +79,7 @@ func (m *Manager) newToken(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if t, err = m.mint(r.Context(), t, home.Addresses()); err == nil {
+	if t, err = m.mint(r.Context(), t, "", home.Addresses()); err == nil {
 		m.audit(r, fmt.Sprintf("made the %s token %s", t.Role, t.ID))
 	}
 	return t, err

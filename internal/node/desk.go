@@ -9,7 +9,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/headwater/headwater/internal/catalog"
@@ -34,8 +33,6 @@ type desk struct {
 	// Only the first hub has these.
 	manager *manager.Manager
 	api     http.Handler
-
-	hubs sync.Map // Has the keys of the callers that are hubs.
 }
 
 func (n *node) openDesk(ctx context.Context, s *site.Site) (_ *desk, err error) {
@@ -114,9 +111,6 @@ func (d *desk) close() {
 }
 
 func (d *desk) serve(conn net.Conn, holder identity.Holder) {
-	if holder.Hub {
-		d.hubs.Store(holder.Key, true)
-	}
 	caller := link.Caller{Site: holder.Site, Node: holder.Node, Key: holder.Key, Expires: holder.Expires, Addr: conn.RemoteAddr().String()}
 	d.links.Serve(conn, caller)
 	d.presence.Left(caller)
@@ -125,8 +119,7 @@ func (d *desk) serve(conn net.Conn, holder identity.Holder) {
 func (d *desk) admit(ctx context.Context, c link.Caller) (err error) {
 	var guest *fleet.Site
 	if d.manager != nil {
-		_, hub := d.hubs.Load(c.Key)
-		if guest, err = d.manager.Guest(ctx, c, hub); err != nil {
+		if guest, err = d.manager.Guest(ctx, c); err != nil {
 			return err
 		}
 	} else if a := d.node.agent.Assignment(); a != nil {

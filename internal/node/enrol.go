@@ -13,31 +13,39 @@ import (
 	"github.com/headwater/headwater/internal/client"
 	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/identity"
+	"github.com/headwater/headwater/internal/pause"
 	"github.com/headwater/headwater/internal/twin"
 )
 
 const (
 	// enrolmentFile has the key with which a node is enrolling, so that it can ask again after a crash.
 	enrolmentFile = "enrolment"
-	// secondTryTime is how long a node that has an identity waits for a new one before it starts.
-	secondTryTime = 5 * time.Second
 	longestPause  = 30 * time.Second
 )
 
-// enrol gets the node its first identity. It keeps trying while the hub is away.
+// enrol gets the node an identity, and takes it on.
 func (n *node) enrol(ctx context.Context) error {
+	p, err := n.keepAsking(ctx)
+	if err != nil {
+		return err
+	}
+	return n.welcome(p)
+}
+
+// keepAsking asks to enrol for as long as the hub is away.
+func (n *node) keepAsking(ctx context.Context) (papers, error) {
 	said := ""
-	for pause := time.Second; ; pause = min(2*pause, longestPause) {
-		err := n.askToEnrol(ctx)
+	for wait := time.Second; ; wait = min(2*wait, longestPause) {
+		p, err := n.askToEnrol(ctx)
 		if !client.Passing(err) {
-			return asMistake(err)
+			return p, asMistake(err)
 		}
 		if err.Error() != said {
 			said = err.Error()
 			n.log.Warn("cannot enrol yet, and will keep trying: " + said)
 		}
-		if !sleep(ctx, pause/2+rand.N(pause/2)) {
-			return ctx.Err()
+		if !pause.For(ctx, wait/2+rand.N(wait/2)) {
+			return papers{}, ctx.Err()
 		}
 	}
 }
@@ -50,37 +58,36 @@ func asMistake(err error) error {
 	return err
 }
 
-// enrolAgain uses a join token other than the one that the node has enrolled with. If that fails, a
-// node whose settings fit its identity goes on with that.
-func (n *node) enrolAgain(ctx context.Context) error {
+// hasNewToken reports whether the settings have a join token other than the one that the node has used.
+func (n *node) hasNewToken() bool {
 	token, err := identity.ParseToken(n.settings.Join)
-	if n.settings.Join == "" || err == nil && token.ID == n.self.load().Token {
-		return nil
-	}
-	if n.checkSettings() != nil {
-		return n.enrol(ctx)
-	}
-	ctx, cancel := context.WithTimeout(ctx, secondTryTime)
-	defer cancel()
-	if err := n.askToEnrol(ctx); err != nil {
-		n.log.Warn(fmt.Sprintf("the node keeps its identity, as it cannot enrol with the token that it was given: %v", err))
-	}
-	return nil
+	return err == nil && token.ID != n.self.load().Token
 }
 
-func (n *node) askToEnrol(ctx context.Context) error {
+// enrolAgain uses a new token while the node works under the identity that it has.
+func (n *node) enrolAgain(ctx context.Context) {
+	p, err := n.keepAsking(ctx)
+	if err == nil {
+		n.granted = &p
+		n.restart(errRestart)
+	} else if ctx.Err() == nil {
+		n.log.Warn("the node keeps its identity, as " + err.Error())
+	}
+}
+
+func (n *node) askToEnrol(ctx context.Context) (papers, error) {
 	s := n.settings
 	token, err := identity.ParseToken(s.Join)
 	if err != nil {
-		return err
+		return papers{}, err
 	}
 	key, err := n.enrolmentKey(token.ID)
 	if err != nil {
-		return err
+		return papers{}, err
 	}
 	request, err := identity.NewRequest([]byte(key))
 	if err != nil {
-		return err
+		return papers{}, err
 	}
 	offer := n.offer(true) // Only the hub knows whether the token is for a hub.
 	e := api.Enrolment{
@@ -96,12 +103,12 @@ func (n *node) askToEnrol(ctx context.Context) error {
 	hub.Patience = 0
 	var welcome api.Welcome
 	if err := hub.Do(ctx, api.RouteEnrol, nil, nil, e, &welcome); err != nil {
-		return err
+		return papers{}, err
 	}
-	return n.welcome(papers{
+	return papers{
 		Key: key, Certificate: welcome.Certificate.Certificate, CA: welcome.CA, Certified: e.Addresses,
 		Token: token.ID, Home: token.Hub, Addresses: token.Addresses, Founder: len(welcome.Peers) == 0, Peers: welcome.Peers,
-	})
+	}, nil
 }
 
 func (n *node) enrolmentKey(tokenID string) (string, error) {
@@ -125,6 +132,8 @@ func (n *node) welcome(p papers) error {
 		if err := n.setAside(); err != nil {
 			return err
 		}
+	} else if was != nil && len(was.load().Peers) > 0 { // Its store still has them, even if the hub has forgotten.
+		p.Founder, p.Peers = false, was.load().Peers
 	}
 	if err := n.become(p); err != nil {
 		return err

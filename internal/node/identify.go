@@ -32,8 +32,10 @@ func (n *node) identify(ctx context.Context) error {
 		if n.self, err = newSelf(n.path(identityFile), p); err != nil {
 			return fmt.Errorf("cannot use %s: %w", n.path(identityFile), err)
 		}
-		if err := n.enrolAgain(ctx); err != nil {
-			return err
+		if n.hasNewToken() && n.checkSettings() != nil { // It is to be another node.
+			if err := n.enrol(ctx); err != nil {
+				return err
+			}
 		}
 	case !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, twin.ErrDamaged):
 		return err

@@ -6,6 +6,8 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"github.com/headwater/headwater/internal/pause"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 func giveBackMemory(ctx context.Context) {
 	allocated := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
 	var last, freed uint64
-	for sleep(ctx, memoryCheckEvery) {
+	for pause.For(ctx, memoryCheckEvery) {
 		metrics.Read(allocated)
 		total := allocated[0].Value.Uint64()
 		if total-last < idleBytes && total-freed > idleBytes {
@@ -28,15 +30,5 @@ func giveBackMemory(ctx context.Context) {
 			freed = total
 		}
 		last = total
-	}
-}
-
-// sleep reports whether d has passed before ctx has ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

@@ -3,6 +3,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -60,6 +61,9 @@ func Run(ctx context.Context, settings nodeconfig.Config, options Options) (err 
 		if err = n.identify(ctx); err == nil {
 			err = n.work(ctx)
 		}
+		if n.granted != nil {
+			err = cmp.Or(n.welcome(*n.granted), err)
+		}
 	}
 	if ctx.Err() != nil {
 		j.Logger().Info("stopped")
@@ -81,6 +85,7 @@ type node struct {
 
 	peersChanged chan struct{}
 	restart      context.CancelCauseFunc
+	granted      *papers // A new identity, which it takes on once its work has ended.
 }
 
 func (n *node) path(name string) string { return filepath.Join(n.settings.DataDir, name) }
@@ -136,6 +141,9 @@ func (n *node) work(ctx context.Context) (err error) {
 	running.Go(func() { disk.Watch(linked, n.settings.DataDir, n.settings.DiskReserve, n.diskChanged) })
 	running.Go(func() { n.agent.Connect(linked) })
 	running.Go(func() { giveBackMemory(linked) })
+	if n.hasNewToken() {
+		running.Go(func() { n.enrolAgain(linked) })
+	}
 	if n.keepStore(member); ctx.Err() == nil {
 		n.log.Warn("this node has left its site's store, and does no more work")
 		<-ctx.Done()

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/headwater/headwater/internal/api"
+	"github.com/headwater/headwater/internal/pause"
 	"github.com/headwater/headwater/internal/site"
 )
 
@@ -24,11 +25,11 @@ var errPeersChanged = errors.New("the site's nodes have changed")
 
 // keepStore opens the site's store and works on it, again and again, until ctx ends.
 func (n *node) keepStore(ctx context.Context) {
-	for pause := time.Second; ctx.Err() == nil; {
+	for wait := time.Second; ctx.Err() == nil; {
 		began := time.Now()
 		err := n.useStore(ctx)
 		if time.Since(began) > longestPause {
-			pause = time.Second
+			wait = time.Second
 		}
 		switch {
 		case ctx.Err() != nil, errors.Is(err, errPeersChanged):
@@ -36,8 +37,8 @@ func (n *node) keepStore(ctx context.Context) {
 			n.log.Info(err.Error())
 		default:
 			n.agent.Alarms.Raise(api.NoStore, "the site's store has failed, and is being opened again: "+err.Error())
-			sleep(ctx, pause)
-			pause = min(2*pause, slowStoreAfter)
+			pause.For(ctx, wait)
+			wait = min(2*wait, slowStoreAfter)
 		}
 	}
 }
@@ -46,12 +47,25 @@ func (n *node) keepStore(ctx context.Context) {
 // be opened with fewer than it has had.
 func (n *node) peers() map[string]string {
 	name, a := n.self.name(), n.agent.Assignment()
-	if a != nil {
-		own, peers := a.Site.Node(name.Node), a.Site.Peers(name.Node)
-		if own != nil && own.Key == n.self.credential.Holder().Key && !maps.Equal(peers, n.self.load().Peers) {
-			if err := n.self.update(func(p *papers) { p.Peers = peers }); err != nil {
-				n.log.Warn("cannot store the list of the site's nodes: " + err.Error())
-			}
+	known := n.self.load().Peers
+	if a == nil {
+		return known
+	}
+	if code, _ := a.Site.Refuse(name.Node, n.self.credential.Holder().Key); code != "" {
+		return known
+	}
+	peers := a.Site.Peers(name.Node)
+	for _, node := range slices.Sorted(maps.Keys(known)) {
+		if _, listed := peers[node]; listed || slices.Contains(a.Site.Removed, node) {
+			continue
+		}
+		if peers[node] = known[node]; a.Site.Node(node) == nil {
+			n.agent.Alarms.Note(api.Loss, "", "the hub has no record of node "+node+" of this site, as after the restore of an older backup; enrol it again")
+		}
+	}
+	if !maps.Equal(peers, known) {
+		if err := n.self.update(func(p *papers) { p.Peers = peers }); err != nil {
+			n.log.Warn("cannot store the list of the site's nodes: " + err.Error())
 		}
 	}
 	return n.self.load().Peers

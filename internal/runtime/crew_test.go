@@ -233,34 +233,6 @@ func TestAnotherNodeCallsItsSplitIdle(t *testing.T) {
 	awaitStatus(t, task, func(s runtime.Status) bool { return s.Read == 1 && s.Watermark > atSecond(12-delaySeconds) })
 }
 
-func TestHurryingASwitchMakesTheRowsOfAllNodesLate(t *testing.T) {
-	t.Parallel()
-	const pipeline = `
-CREATE TABLE events (ts TIMESTAMP(3), WATERMARK FOR ts AS ts)
-  WITH ('connector' = 'datagen', 'rows-per-second' = '2000', 'splits' = '3', 'fields.ts.start' = '2020-01-01 00:00:00', 'fields.ts.step' = '1 ms');
-CREATE TABLE tallies (n BIGINT) WITH ('connector' = 'filesystem', 'path' = 'out/v1.json', 'scope' = 'local');
-INSERT INTO tallies SELECT COUNT(*) FROM TUMBLE(events, ts, INTERVAL '1' HOUR) GROUP BY window_start, window_end;`
-	run := newSingleSiteRun(t, pipeline, nil)
-	run.setSites("sites: [{name: hub, tier: hub}, {name: a, tier: spoke, sources: {events: {}}}]")
-	withCrew(run).on(crewOf("n1", "n1", "n2", "n3"))
-	task, wait := run.background("a", turn{})
-	s := awaitStatus(t, task, func(s runtime.Status) bool { return s.Watermark > progress.Start })
-	require.ElementsMatch(t, allNodes[:3], []string{s.Splits[0].Node, s.Splits[1].Node, s.Splits[2].Node})
-	task.Yield(runtime.Switch{At: progress.Start, Next: run.graph})
-	awaitStatus(t, task, func(s runtime.Status) bool { return s.SwitchAt == atSecond(3600) })
-	task.Yield(runtime.Switch{At: progress.Start, Now: true, Next: run.graph})
-	for range 2 { // The window stays closed after a restart.
-		late := task.Status().Late
-		awaitStatus(t, task, func(s runtime.Status) bool { return s.Written == 1 && s.Late > late })
-		task.Stop()
-		require.NoError(t, wait())
-		require.NoError(t, task.Close())
-		s = task.Status()
-		require.EqualValues(t, s.Read-s.Late, readLines[tally](t, run.dir, "out/v1.json")[0].N)
-		task, wait = run.background("a", turn{})
-	}
-}
-
 func TestStateThatOutgrowsOneNodeFitsInSeveral(t *testing.T) {
 	t.Parallel()
 	const pipeline = `SET 'state.max-memory' = '4 mb';

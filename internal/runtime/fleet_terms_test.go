@@ -102,7 +102,7 @@ func TestStatusOfAPipeThatIsQuietPausedAndSwitched(t *testing.T) {
 	require.Equal(t, map[int]tally{40: {1, 5}}, readTallies(t, run.dir, "v2"))
 }
 
-func TestHurryingASwitchThatHasBegunClosesItsWindows(t *testing.T) {
+func TestHurryingASwitchThatHasBegunMakesNoRowLate(t *testing.T) {
 	t.Parallel()
 	const pipeline = `
 CREATE TABLE events (ts TIMESTAMP(3), WATERMARK FOR ts AS ts)
@@ -117,7 +117,9 @@ INSERT INTO tallies SELECT COUNT(*) FROM TUMBLE(events, ts, INTERVAL '1' HOUR) G
 	s := awaitStatus(t, task, func(s runtime.Status) bool { return s.SwitchAt == atSecond(3600) })
 	require.Zero(t, s.Written)
 	task.Yield(runtime.Switch{At: progress.Start, Now: true, Next: run.graph})
-	awaitStatus(t, task, func(s runtime.Status) bool { return s.Written == 1 && s.Late > 0 })
+	read := task.Status().Read
+	s = awaitStatus(t, task, func(s runtime.Status) bool { return s.Read > read+20 })
+	require.Zero(t, s.Late+s.Written)
 }
 
 // heldSink shows its rows when it is committed.

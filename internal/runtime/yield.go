@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"time"
 
 	"github.com/headwater/headwater/internal/codec"
 	"github.com/headwater/headwater/internal/connector"
@@ -21,6 +22,9 @@ type Switch struct {
 
 // Handover tells the next version, by table, where its share of the input begins.
 type Handover map[string]json.RawMessage
+
+// maxLag is how far a site's event time may be behind a Switch.At for the site to wait for that.
+const maxLag = time.Hour
 
 // handoverVersion is that of a bequest, the encoding of its splits included.
 const handoverVersion = 1
@@ -71,15 +75,7 @@ func (t *Task) yield(sw *Switch) error {
 	for _, s := range t.scans {
 		var err error
 		switch {
-		case s.share.yielded:
-			if sw.Now && s.source.Live() && s.watermark < s.share.until.At {
-				// The next version is already passing over the rows before the boundary. They go on
-				// being read here, so that they are counted, as late.
-				t.commits.behind = true
-				if err = t.foreman.hold(); err == nil {
-					err = s.advance(s.share.until.At)
-				}
-			}
+		case s.share.yielded: // Even Now cannot hurry it, as the next version is passing over the rows before the boundary.
 		case s.share.hurried:
 			if s.drained() {
 				from := s.share.from
@@ -114,9 +110,12 @@ func justAfter(at progress.Time) progress.Time {
 }
 
 func (t *Task) boundary(sw *Switch) progress.Time {
-	latest, least := progress.Start, sw.At
+	latest, least := progress.Start, progress.Start
 	for _, s := range t.scans {
 		latest, least = max(latest, s.latest), max(least, s.share.from.At)
+	}
+	if latest == progress.Start || sw.At <= plan.Boundary(latest+maxLag.Microseconds(), t.plan.Graph, sw.Next) {
+		least = max(least, sw.At)
 	}
 	return max(least, plan.Boundary(latest, t.plan.Graph, sw.Next))
 }

@@ -60,6 +60,9 @@ func readOne(path string) ([]byte, error) {
 	if _, data, _ := bytes.Cut(text, []byte("\n")); bytes.Equal(text, sealed(data)) {
 		return data, nil
 	}
+	if bytes.HasPrefix(text, []byte("headwater 2 ")) {
+		return nil, fmt.Errorf("cannot read %s: a newer headwater wrote it", path)
+	}
 	return nil, fmt.Errorf("cannot read %s: %w", path, ErrDamaged)
 }
 

@@ -1,9 +1,11 @@
 package e2e
 
 import (
+	"os"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -80,4 +82,66 @@ func TestAFinishedPipelineCanBeChanged(t *testing.T) {
 	f.awaitSwitched()
 	f.awaitState("p", api.Finished)
 	require.Equal(t, whole(1, 5), sum(f.parse(f.results("p"))))
+}
+
+func TestVersionsThatNeverStartLoseNoPosition(t *testing.T) {
+	f := start(t)
+	f.spoke("lyon", "--source", "readings")
+	f.submit("p", readings(long)+totals)
+	f.awaitWritten("p", 2)
+	f.write("out", "") // The sink's folder cannot be made.
+	f.submit("p", readings(long)+localTotals+wider)
+	f.awaitSwitched()
+	text := readings(long) + localTotals + totals
+	f.submit("p", text)
+	f.awaitSwitched()
+	require.NoError(t, os.Remove(f.path("out")))
+	f.finish("p", text)
+	require.Equal(t, whole(1, long), sum(f.parse(f.results("p"))))
+}
+
+func TestATableIsReadOnAfterAVersionThatLeftItOut(t *testing.T) {
+	f := start(t)
+	f.spoke("lyon", "--source", "readings", "--source", "other")
+	text := readings(long) + totals
+	f.submit("p", text)
+	f.awaitWritten("p", 2)
+	f.submit("p", strings.ReplaceAll(readings(long)+localTotals, "readings", "other"))
+	f.awaitSwitched()
+	f.must("submit", "--rollback", "p")
+	f.awaitSwitched()
+	f.finish("p", text)
+	require.Equal(t, whole(1, long), sum(f.parse(f.results("p"))))
+}
+
+func TestNowGetsPastASinkThatHasBroken(t *testing.T) {
+	f := start(t)
+	lyon := f.spoke("lyon", "--source", "readings")
+	f.submit("p", readings(long)+localTotals+totals)
+	f.awaitWritten("p", 2)
+	lyon.stop()
+	require.NoError(t, os.RemoveAll(f.path("out")))
+	f.write("out", "")
+	lyon.start()
+	f.awaitState("p", api.Failing)
+	text := readings(long) + totals
+	f.submit("p", text, "--now")
+	f.awaitSwitched()
+	require.Contains(t, f.awaitAlarm(lyon, api.Loss), "table here")
+	f.finish("p", text)
+	require.Equal(t, whole(1, long), sum(f.parse(f.results("p"))))
+}
+
+func TestASiteFarAheadPutsOffNoOthersSwitch(t *testing.T) {
+	f := start(t)
+	f.spoke("lyon", "--source", "readings")
+	f.spoke("ahead", "--source", "readings.fields.ts.start=2025-09-01 00:00:00")
+	f.submit("p", readings(long)+totals)
+	f.awaitWritten("p", 2)
+	text := readings(long) + wider
+	require.Equal(t, time.January, f.submit("p", text).SwitchAt.Month())
+	f.submit("p", text, "--now")
+	f.awaitSwitched()
+	require.Zero(t, f.finish("p", text).Late)
+	require.Equal(t, whole(2, long), sum(f.parse(f.results("p"))))
 }

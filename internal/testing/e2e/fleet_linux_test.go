@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -50,8 +51,13 @@ func newFleet(tb testing.TB) *fleet {
 	f.network = &loopback{prefix: fmt.Sprintf("127.%d.%d.", 1+rand.N(250), rand.N(250))}
 	tb.Cleanup(func() {
 		for _, n := range f.nodes {
-			n.kill()
 			log := n.log()
+			if tb.Failed() && *keep != "" && n.command != nil { // Its log gets its goroutines.
+				n.signal(syscall.SIGCONT)
+				n.signal(syscall.SIGQUIT)
+				<-n.ended
+			}
+			n.kill()
 			if strings.Contains(log, "DATA RACE") || strings.Contains(log, "\ngoroutine ") {
 				tb.Errorf("%s has crashed:\n%s", n, log)
 			} else if tb.Failed() && len(f.nodes) < 20 {

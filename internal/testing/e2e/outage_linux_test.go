@@ -263,7 +263,9 @@ func TestAHubIsRestoredFromABackup(t *testing.T) {
 	f.fails(0, old, "list")
 
 	lyon.setLink(up)
-	f.awaitOnline(later)
+	later.awaitLog("no record of this site")
+	later.stop().token = f.token("--site", "later")
+	f.awaitOnline(later.start())
 	f.finish("p", text)
 	f.requireAnswer("p", text, "lyon")
 }
