@@ -12,12 +12,16 @@ import (
 
 	"github.com/headwater/headwater/internal/api"
 	"github.com/headwater/headwater/internal/fleet"
+	"github.com/headwater/headwater/internal/pause"
 	"github.com/headwater/headwater/internal/rejects"
 	"github.com/headwater/headwater/internal/results"
 )
 
-// maxLogBytes bounds the messages of one answer.
-const maxLogBytes = 4 << 20
+const (
+	// maxLogBytes bounds the messages of one answer.
+	maxLogBytes   = 4 << 20
+	startingPause = 200 * time.Millisecond
+)
 
 var errNoStore = errors.New("the site's store is not open")
 
@@ -129,19 +133,15 @@ func (a *Agent) results(ctx context.Context, q fleet.Query) (page fleet.Page, er
 	if f == nil {
 		return page, errNoStore
 	}
-	if duty == nil {
-		return page, errors.New("it has not heard of the pipeline yet")
-	}
 	ctx, cancel := context.WithTimeout(ctx, q.Wait)
 	defer cancel()
 	r := &page.Results
-	if q.Table != "" {
-		tap := f.findTap(duty.ID, q.Table)
-		if tap == nil {
-			<-ctx.Done()
-			r.Cursor = q.Cursor
-			return page, nil
-		}
+	if duty == nil || q.Table != "" && f.findTap(duty.ID, q.Table) == nil { // The pipeline is about to start.
+		pause.For(ctx, startingPause)
+		r.Cursor = q.Cursor
+		return page, nil
+	}
+	if tap := f.findTap(duty.ID, q.Table); tap != nil {
 		r.Rows, r.Cursor, r.Skipped = tap.Read(ctx, q.Cursor)
 		return page, nil
 	}

@@ -9,10 +9,14 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/headwater/headwater/internal/disk"
 )
 
 // maxMisses is how often a cluster must deny a message within its bounds before that is believed.
 const maxMisses = 3
+
+const trimRoomBytes = 64 << 10
 
 var (
 	// ErrMissing is the cause when a message was trimmed, never stored, or cannot be read back.
@@ -146,9 +150,10 @@ func lastInRefusal(err error) (last uint64) {
 }
 
 // TrimBefore removes the messages before seq, which must exist. After a crash some may be back.
-// During a Dump it leaves them to a later call.
+// During a Dump it leaves them to a later call, as it does on a disk with no room for the trim's own
+// write, which would deadlock the server.
 func (s *Stream) TrimBefore(seq uint64) error {
-	if seq <= 1 || s.account.broker.isHeld() {
+	if seq <= 1 || s.account.broker.isHeld() || s.account.broker.durable() && disk.Lacks(s.account.broker.storeDir, trimRoomBytes) {
 		return nil
 	}
 	err := s.marks.first.raise(seq)

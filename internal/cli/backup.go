@@ -108,7 +108,8 @@ func restore(ctx context.Context, s *session, archive io.ReaderAt, size int64) e
 	if oldToken != "" && awaitNewToken(ctx, s.ownToken, oldToken) {
 		outcome = "The hub has started again as %s, from the backup of %s."
 	}
-	return s.result(a, show.Lines(fmt.Sprintf(outcome, a.value.Site, a.value.Taken.UTC().Format(time.RFC3339))))
+	return s.result(a, show.Lines(fmt.Sprintf(outcome, a.value.Site, a.value.Taken.UTC().Format(time.RFC3339)),
+		"Tokens and sites that were revoked since then work again: check `headwater token list` and `headwater sites`."))
 }
 
 // awaitNewToken reports whether a hub has replaced its own token, which the next command will need.

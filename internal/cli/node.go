@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -43,9 +44,13 @@ func nodeCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return node.Run(command.Context(), config, node.Options{
+		err = node.Run(command.Context(), config, node.Options{
 			Getenv: os.LookupEnv, Stdin: os.Stdin, Stdout: newConsole().stdout(), Stderr: os.Stderr, Build: version(),
 		})
+		if errors.Is(err, node.ErrStuck) {
+			return restart(err)
+		}
+		return err
 	}
 	return command
 }

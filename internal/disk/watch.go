@@ -43,6 +43,12 @@ func Watch(ctx context.Context, dir string, reserve int64, changed func(full boo
 	}
 }
 
+// Lacks reports whether the disk under dir is known to have fewer than so many bytes free.
+func Lacks(dir string, bytes int64) bool {
+	free, total, err := space(dir)
+	return err == nil && total > 0 && free < bytes
+}
+
 type watcher struct {
 	ballast string
 	reserve int64

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/headwater/headwater/internal/api"
 	"github.com/headwater/headwater/internal/topology"
@@ -34,25 +35,30 @@ func (s *State) Holder(key string) (*Site, *Node) {
 
 // Enrol returns the site as it would be once a node with a key has used a join token. A token that
 // is bound to no site only makes new ones, so whoever has it can take no other's place.
-func (v View) Enrol(token api.Token, e api.Enrolment, key string) (*Site, error) {
+// connected says whether a node of that name is.
+func (s *State) Enrol(token api.Token, e api.Enrolment, key string, connected bool) (*Site, error) {
 	if token.Site != "" && e.Site != token.Site {
 		return nil, api.Errorf(http.StatusForbidden, "the token is for site %s, not %s", token.Site, e.Site).
 			WithHint("leave out --site, or get a token with `headwater token --site %s`", e.Site)
 	}
-	if site, node := v.Holder(key); site != nil {
+	if site, node := s.Holder(key); site != nil {
 		if site.Name != e.Site || node.Name != e.Node || node.Revoked || site.Retired {
 			return nil, api.Errorf(http.StatusForbidden, "this key has been enrolled before").WithHint("enrol with a new key")
 		}
 		return site, nil
 	}
 	node := Node{Name: e.Node, Key: key, Offer: Offer{Addresses: e.Addresses, PeerAddress: e.PeerAddress, Sources: e.Sources}}
-	site := v.Site(e.Site)
+	site := s.Site(e.Site)
 	if site == nil {
-		if len(v.Sites) >= MaxSites {
+		if len(s.Sites) >= MaxSites {
 			return nil, api.Errorf(http.StatusConflict, "the fleet has %d sites, which is the limit", MaxSites)
 		}
+		if i := slices.IndexFunc(s.Sites, func(other *Site) bool { return strings.EqualFold(other.Name, e.Site) }); i >= 0 {
+			return nil, api.Errorf(http.StatusConflict, "the fleet already has a site %s", s.Sites[i].Name).
+				WithHint("choose a name that differs by more than its letter case")
+		}
 		site = &Site{Name: e.Site, Tier: cmp.Or(topology.Tier(token.Tier), topology.Spoke), Region: cmp.Or(e.Region, e.Site)}
-	} else if err := v.mayJoin(site, token, node); err != nil {
+	} else if err := site.mayJoin(token, node, connected); err != nil {
 		return nil, err
 	}
 	if e.Tier != "" && e.Tier != string(site.Tier) {
@@ -76,33 +82,33 @@ func (v View) Enrol(token api.Token, e api.Enrolment, key string) (*Site, error)
 }
 
 // mayJoin judges a node that is to be added to a site, or to replace one of its nodes.
-func (v View) mayJoin(site *Site, token api.Token, node Node) error {
-	old := site.Node(node.Name)
+func (s *Site) mayJoin(token api.Token, node Node, connected bool) error {
+	old := s.Node(node.Name)
 	switch {
-	case site.Retired:
-		return api.Errorf(http.StatusConflict, "site %s is retired, and its name cannot be used again", site.Name).WithHint("choose another name")
+	case s.Retired:
+		return api.Errorf(http.StatusConflict, "site %s is retired, and its name cannot be used again", s.Name).WithHint("choose another name")
 	case token.Site == "":
-		return api.Errorf(http.StatusConflict, "the fleet already has a site %s", site.Name).
-			WithHint("choose another name; to add or replace one of its nodes, get a token with `headwater token --site %s`", site.Name)
-	case slices.Contains(site.Barred, node.Key):
+		return api.Errorf(http.StatusConflict, "the fleet already has a site %s", s.Name).
+			WithHint("choose another name; to add or replace one of its nodes, get a token with `headwater token --site %s`", s.Name)
+	case slices.Contains(s.Barred, node.Key):
 		return api.Errorf(http.StatusForbidden, "this key has been enrolled before").WithHint("enrol with a new key")
-	case old != nil && !old.Revoked && v.Contact(NodeID{site.Name, old.Name}).Online:
-		return api.Errorf(http.StatusConflict, "node %s of site %s is connected", old.Name, site.Name).
+	case old != nil && !old.Revoked && connected:
+		return api.Errorf(http.StatusConflict, "node %s of site %s is connected", old.Name, s.Name).
 			WithHint("to add a node, give it another name with --node; to replace that one, stop it or revoke it first")
-	case old == nil && len(site.Nodes) >= MaxNodes:
-		return api.Errorf(http.StatusConflict, "site %s has %d nodes, which is the limit", site.Name, MaxNodes)
+	case old == nil && len(s.Nodes) >= MaxNodes:
+		return api.Errorf(http.StatusConflict, "site %s has %d nodes, which is the limit", s.Name, MaxNodes)
 	}
-	for _, other := range site.Nodes {
+	for _, other := range s.Nodes {
 		switch {
 		case other.Name == node.Name:
 		case other.PeerAddress == "":
-			return api.Errorf(http.StatusConflict, "node %s of site %s has no address for its peers", other.Name, site.Name).
+			return api.Errorf(http.StatusConflict, "node %s of site %s has no address for its peers", other.Name, s.Name).
 				WithHint("start it with --peer-listen HOST:PORT first; to replace it, give this node its name with --node %s", other.Name)
 		case node.PeerAddress == "":
-			return api.Errorf(http.StatusBadRequest, "site %s has other nodes, and this one has no address for them", site.Name).
+			return api.Errorf(http.StatusBadRequest, "site %s has other nodes, and this one has no address for them", s.Name).
 				WithHint("give --peer-listen HOST:PORT")
 		case other.PeerAddress == node.PeerAddress:
-			return api.Errorf(http.StatusConflict, "node %s of site %s already has the peer address %s", other.Name, site.Name, node.PeerAddress).
+			return api.Errorf(http.StatusConflict, "node %s of site %s already has the peer address %s", other.Name, s.Name, node.PeerAddress).
 				WithHint("give --peer-listen or --peer-advertise an address at which the others reach this machine")
 		}
 	}

@@ -34,7 +34,7 @@ func newRig(t *testing.T, spokes ...string) *rig {
 	}
 	r.put(FirstHub(nil, "hub", "", Node{Name: "n", Key: "hub", Offer: Offer{Addresses: []string{"hub:1"}}}))
 	for _, name := range spokes {
-		site, err := r.Enrol(api.Token{}, api.Enrolment{Site: name, Node: "n", Sources: []api.Source{{Table: "T"}}}, name)
+		site, err := r.Enrol(api.Token{}, api.Enrolment{Site: name, Node: "n", Sources: []api.Source{{Table: "T"}}}, name, false)
 		require.NoError(t, err)
 		r.put(site)
 	}
@@ -144,19 +144,19 @@ func TestEnrolment(t *testing.T) {
 	bound := api.Token{Site: "lyon"}
 	refused := func(want string, token api.Token, e api.Enrolment, key string) {
 		t.Helper()
-		_, err := r.Enrol(token, e, key)
+		_, err := r.Enrol(token, e, key, true)
 		require.ErrorContains(t, err, want)
 	}
 	refused("already has a site", api.Token{}, api.Enrolment{Site: "lyon", Node: "b"}, "k")
 	refused("already has a site", api.Token{}, api.Enrolment{Site: "hub", Node: "b"}, "k")
+	refused("already has a site lyon", api.Token{}, api.Enrolment{Site: "Lyon", Node: "n"}, "k")
 	refused("is for site lyon", bound, api.Enrolment{Site: "pune", Node: "n"}, "k")
 	refused("is for a spoke", api.Token{}, api.Enrolment{Site: "pune", Node: "n", Tier: "hub"}, "k")
 	refused("enrolled before", api.Token{}, api.Enrolment{Site: "pune", Node: "n"}, "lyon")
 	refused("is connected", bound, api.Enrolment{Site: "lyon", Node: "n"}, "k")
 	refused("no address for its peers", bound, api.Enrolment{Site: "lyon", Node: "b", PeerAddress: "b:1"}, "k")
 
-	r.contacts["lyon"] = Contact{}
-	site, err := r.Enrol(bound, api.Enrolment{Site: "lyon", Node: "n", PeerAddress: "a:1", Addresses: []string{"x:1"}}, "new")
+	site, err := r.Enrol(bound, api.Enrolment{Site: "lyon", Node: "n", PeerAddress: "a:1", Addresses: []string{"x:1"}}, "new", false)
 	require.NoError(t, err)
 	require.Equal(t, []Node{{Name: "n", Key: "new", Founder: true, Offer: Offer{PeerAddress: "a:1"}}}, site.Nodes)
 	code, _ := site.Refuse("n", "lyon")
@@ -164,7 +164,7 @@ func TestEnrolment(t *testing.T) {
 	r.put(site)
 	refused("enrolled before", bound, api.Enrolment{Site: "lyon", Node: "b", PeerAddress: "b:1"}, "lyon")
 
-	site, err = r.Enrol(bound, api.Enrolment{Site: "lyon", Node: "b", PeerAddress: "b:1"}, "k")
+	site, err = r.Enrol(bound, api.Enrolment{Site: "lyon", Node: "b", PeerAddress: "b:1"}, "k", false)
 	require.NoError(t, err)
 	require.Empty(t, site.Peers("n"), "the store does not wait for a node that has not been heard from")
 	require.Equal(t, map[string]string{"n": "a:1"}, site.Peers("b"))

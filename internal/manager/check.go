@@ -2,6 +2,7 @@ package manager
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/headwater/headwater/internal/api"
@@ -98,7 +99,24 @@ func (m *Manager) checkSource(s *snapshot, p *plan.Plan, step *plan.Step, mistak
 	}
 }
 
-// maxDoubts bounds the warnings about one source.
+// misspelt warns of sites that lack one of a pipeline's sources, and have one with nearly its name.
+func misspelt(s *snapshot, g *graph.Graph) (warnings []api.Error) {
+	for _, site := range s.Sites {
+		offered := site.Offers(g)
+		lacked := slices.DeleteFunc(fleet.ReadTables(g), func(table string) bool { return slices.Contains(offered, table) })
+		for _, source := range site.Sources() {
+			if near, ok := diag.Nearest(source, lacked); ok && !site.Retired && plan.ReadTable(g, source) == nil && len(warnings) < maxDoubts {
+				warnings = append(warnings, api.Error{
+					Message: fmt.Sprintf("site %s has a source %q, which this pipeline does not read", site.Name, source),
+					Hint:    fmt.Sprintf("if it means %s, mend the node's settings", near),
+				})
+			}
+		}
+	}
+	return warnings
+}
+
+// maxDoubts bounds the warnings of one kind.
 const maxDoubts = 5
 
 func asWarnings(mistakes []*diag.Error) (warnings []api.Error) {

@@ -40,7 +40,12 @@ func (m *Manager) enrol(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	judge := func() (*fleet.Site, error) { return m.view().Enrol(token.Token, e, nodeKey) }
+	// A node that has died still counts as online for a while, so the one that is to be replaced is asked.
+	connected := false
+	if id := (fleet.NodeID{Site: e.Site, Node: e.Node}); token.Site == e.Site && m.Presence.Contact(id).Online {
+		connected = ask[[]fleet.TaskStatus](r.Context(), m, []fleet.NodeID{id}, fleet.VerbStatus, fleet.Query{}, statusTime)[0].err == nil
+	}
+	judge := func() (*fleet.Site, error) { return m.records.state().Enrol(token.Token, e, nodeKey, connected) }
 	if _, err := judge(); err != nil { // A refusal does not use the token up.
 		return nil, err
 	}

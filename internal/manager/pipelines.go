@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -98,7 +99,13 @@ func (m *Manager) propose(r *http.Request, old *fleet.Pipeline, in api.Submissio
 	if err != nil {
 		return nil, api.Change{}, err
 	}
-	change.Warnings = append(asWarnings(laid.Warnings), warnings...)
+	change.Warnings = slices.Concat(asWarnings(laid.Warnings), warnings, misspelt(s, p.Graph))
+	if old != nil && m.view().Brief(old).State == api.Finished {
+		change.Warnings = append(change.Warnings, api.Error{
+			Message: p.Name + " has read its sources to their end, and does not read them again",
+			Hint:    "to start over, submit it with another --name, or run `headwater stop --delete " + p.Name + "` first",
+		})
+	}
 	return next, change, nil
 }
 
@@ -126,7 +133,9 @@ func chooseText(p *fleet.Proposal, old *fleet.Pipeline) error {
 	}
 	number := p.Rollback
 	if number == -1 {
-		number = present - 1
+		if number = present - 1; number == 0 {
+			return api.Errorf(http.StatusNotFound, "%s has never been changed, so there is nothing to roll back to", p.Name)
+		}
 	}
 	version := old.Version(number)
 	if version == nil {

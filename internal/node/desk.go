@@ -7,8 +7,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/headwater/headwater/internal/catalog"
@@ -82,12 +80,9 @@ func (d *desk) settle(ctx context.Context, s *site.Site) error {
 			return err
 		}
 	}
-	old, _ := os.ReadFile(n.path(AdminTokenFile)) // If there is none, one is made.
-	addresses := slices.Compact(slices.Sorted(slices.Values(append([]string{n.port.ownAddress()}, n.settings.Advertise...))))
-	token, err := d.manager.AdminToken(ctx, string(old), addresses)
-	if err == nil && token != strings.TrimSpace(string(old)) {
-		err = disk.WriteFile(n.path(AdminTokenFile), []byte(token+"\n"), 0o600)
-		n.log.Info("the admin token is in " + n.path(AdminTokenFile))
+	token, err := d.manager.AdminToken(ctx, n.adminToken(), n.settings.Advertise)
+	if err == nil {
+		err = n.keepAdminToken(token)
 	}
 	if was, _ := os.ReadFile(n.path(caFile)); err == nil && string(was) != p.CA {
 		err = disk.WriteFile(n.path(caFile), []byte(p.CA), 0o644)

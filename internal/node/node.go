@@ -47,7 +47,7 @@ type Options struct {
 // errRestart ends a node's work under one identity, so that it goes on under another.
 var errRestart = errors.New("the node starts again")
 
-// Run runs a node until ctx ends. It returns an error only if the node cannot start.
+// Run runs a node until ctx ends. It returns an error only if the node cannot start, or ErrStuck.
 func Run(ctx context.Context, settings nodeconfig.Config, options Options) (err error) {
 	dir, err := datadir.OpenNode(settings.DataDir)
 	if err != nil {
@@ -83,6 +83,7 @@ type node struct {
 	agent *agent.Agent
 	port  *port // Nil at a spoke.
 
+	writingToken sync.Mutex
 	peersChanged chan struct{}
 	restart      context.CancelCauseFunc
 	granted      *papers // A new identity, which it takes on once its work has ended.
@@ -167,6 +168,7 @@ func (n *node) diskChanged(full bool, free int64) {
 func (n *node) assigned(a *fleet.Assignment) {
 	if n.port != nil {
 		n.port.assigned(a)
+		_ = n.keepAdminToken("") // Only the first hub has one, and it works as it is.
 	}
 	select {
 	case n.peersChanged <- struct{}{}:

@@ -32,6 +32,9 @@ func (n *node) keepStore(ctx context.Context) {
 			wait = time.Second
 		}
 		switch {
+		case errors.Is(err, ErrStuck):
+			n.log.Error(err.Error())
+			n.restart(err)
 		case ctx.Err() != nil, errors.Is(err, errPeersChanged):
 		case errors.Is(err, site.ErrReshape):
 			n.log.Info(err.Error())
@@ -71,12 +74,16 @@ func (n *node) peers() map[string]string {
 	return n.self.load().Peers
 }
 
-func (n *node) useStore(ctx context.Context) error {
+func (n *node) useStore(ctx context.Context) (err error) {
 	s, err := n.openStore(ctx)
 	if err != nil {
 		return err
 	}
-	defer s.Close()
+	defer func() {
+		if !errors.Is(err, ErrStuck) && !returns(context.WithoutCancel(ctx), s.Close) {
+			err = ErrStuck
+		}
+	}()
 	if n.port != nil {
 		stop, err := n.port.serve(ctx, s)
 		if err != nil {
@@ -87,6 +94,7 @@ func (n *node) useStore(ctx context.Context) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	var running sync.WaitGroup
 	running.Go(func() { cancel(n.agent.Work(ctx, s)) })
+	running.Go(func() { cancel(awaitHang(ctx, s)) })
 	cancel(n.watchStore(ctx, s))
 	running.Wait()
 	return context.Cause(ctx)
