@@ -49,6 +49,9 @@ var errRestart = errors.New("the node starts again")
 
 // Run runs a node until ctx ends. It returns an error only if the node cannot start, or ErrStuck.
 func Run(ctx context.Context, settings nodeconfig.Config, options Options) (err error) {
+	if settings.JoinGone != nil && !exists(settings.DataDir) {
+		return settings.JoinGone
+	}
 	dir, err := datadir.OpenNode(settings.DataDir)
 	if err != nil {
 		return err

@@ -3,6 +3,7 @@ package e2e
 import (
 	"flag"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"slices"
@@ -18,9 +19,10 @@ import (
 )
 
 var (
-	spokes = flag.Int("spokes", 200, "how many spokes BenchmarkManySpokes runs, up to 250")
-	rounds = flag.Int("rounds", 5, "how often a benchmark repeats each fault")
-	outage = flag.Duration("outage", 40*time.Second, "the longest outage of BenchmarkLinkReturn")
+	spokes   = flag.Int("spokes", 200, "how many spokes BenchmarkManySpokes runs, up to 250")
+	rounds   = flag.Int("rounds", 5, "how often a benchmark repeats each fault")
+	hubNodes = flag.Int("hub-nodes", 1, "how many nodes the hub has in BenchmarkIdle and BenchmarkManySpokes")
+	outage   = flag.Duration("outage", 40*time.Second, "the longest outage of BenchmarkLinkReturn")
 )
 
 // benchFleet returns a fleet that runs the command as it is shipped.
@@ -114,7 +116,7 @@ func BenchmarkLinkReturn(b *testing.B) {
 		var times []time.Duration
 		for round := range *rounds {
 			lyon.setLink(state)
-			time.Sleep(*outage * time.Duration(round+1) / time.Duration(*rounds))
+			time.Sleep(*outage*time.Duration(round+1)/time.Duration(*rounds) - rand.N(time.Second)) // Out of step with any retry.
 			lyon.setLink(up)
 			times = append(times, f.untilFlowing())
 		}
@@ -122,11 +124,11 @@ func BenchmarkLinkReturn(b *testing.B) {
 	}
 }
 
-// megabytes returns a field of the process's status, such as VmRSS.
-func (n *node) megabytes(field string) float64 {
+// megabytes returns the process's resident memory, with the pages of its program.
+func (n *node) megabytes() float64 {
 	status, err := os.ReadFile(fmt.Sprint("/proc/", n.command.Process.Pid, "/status"))
 	require.NoError(n.fleet, err)
-	_, rest, _ := strings.Cut(string(status), field+":")
+	_, rest, _ := strings.Cut(string(status), "VmRSS:")
 	kilobytes, err := strconv.ParseFloat(strings.Fields(rest)[0], 64)
 	require.NoError(n.fleet, err)
 	return kilobytes * 1024 / 1e6
@@ -152,7 +154,7 @@ func BenchmarkIdle(b *testing.B) {
 	}
 	f := benchFleet(b)
 	f.useNamespaces()
-	f.startHub(1)
+	f.startHub(*hubNodes)
 	pipe := f.pipe("lyon.pipe")
 	nodes := map[string]*node{"bare": f.spoke("bare"), "quiet": f.spoke("lyon", "--source", "readings.path=lyon.pipe")}
 	f.submit("p", piped+totals)
@@ -169,9 +171,17 @@ func BenchmarkIdle(b *testing.B) {
 	time.Sleep(minutes * time.Minute)
 	for name, n := range nodes {
 		b.ReportMetric((n.wanBytes()-before[name])/minutes, name+"-B/min")
-		b.ReportMetric(n.megabytes("VmRSS"), name+"-MB")
+		b.ReportMetric(n.megabytes(), name+"-MB")
 	}
-	b.ReportMetric(f.hubs[0].megabytes("VmRSS"), "hub-MB")
+	b.ReportMetric(f.hubMegabytes(), "hub-MB")
+}
+
+// hubMegabytes returns the resident memory of the hub's largest node.
+func (f *fleet) hubMegabytes() (most float64) {
+	for _, n := range f.hubs {
+		most = max(most, n.megabytes())
+	}
+	return most
 }
 
 // BenchmarkManySpokes runs each spoke as a process, behind a proxy of its own, with a row a second.
@@ -226,13 +236,11 @@ func BenchmarkManySpokes(b *testing.B) {
 		})
 		allOnline()
 	}
-	b.ReportMetric(f.hubs[0].megabytes("VmRSS"), "hub-MB")
+	b.ReportMetric(f.hubMegabytes(), "hub-MB")
 	text = strings.Replace(text, "'rows-per-second' = '1'", fmt.Sprintf("'rows-per-second' = '%d'", pace), 1)
 	f.finish("p", text)
 	f.requireAnswer("p", text, sites...)
 }
-
-var hubNodes = flag.Int("hub-nodes", 1, "how many nodes the hub of BenchmarkManySpokes has")
 
 // afflictHub kills all of the hub's nodes.
 func (f *fleet) afflictHub() (mend func()) {
