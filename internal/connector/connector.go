@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/format"
 	"github.com/headwater/headwater/internal/option"
 )
@@ -24,6 +25,7 @@ type Connector struct {
 // Table is a table at one site, and the process around it.
 type Table struct {
 	Name    string
+	Pos     diag.Pos // Where it is declared.
 	Site    string
 	Options *option.Reader
 	Zone    *time.Location
@@ -32,15 +34,16 @@ type Table struct {
 	Stdout  io.Writer // Shared by all sinks. Each Write is kept whole.
 	// BlockBytes is about how much input makes one batch. Zero selects the connector's default.
 	BlockBytes int
+	// Unattended says that nobody is there to mend things, and that tasks come and go in the process.
+	// A sink then overwrites nothing that it did not write, and goes on, with a Notice, if its output
+	// is not as it left it. A source keeps its pipes open for the next task.
+	Unattended bool
 
 	// The rest concerns sinks.
 
 	// Corrections says that some rows take earlier ones back. A sink that cannot show that must
 	// report a mistake.
 	Corrections bool
-	// Unattended says that nobody is there to mend things. The sink then overwrites nothing that it
-	// did not write, and goes on, with a Notice, if its output is not as it left it.
-	Unattended bool
 	// Held says that another node may take the task over while this one still runs. A sink that
 	// can be a Holder must then be one.
 	Held bool
@@ -72,14 +75,16 @@ type Split interface {
 	// Resume, called before the first Read, goes on from an Extent.Position of an earlier run.
 	Resume(position []byte) error
 	// Read puts the next records in a block. It returns as soon as the input goes quiet with at
-	// least one whole record read. At the end it returns io.EOF and no records.
+	// least one whole record read. At the end it returns io.EOF and no records. A block
+	// may also be empty to carry a new position.
 	//
 	// Once ctx ends, Read returns ctx's error, unless the split holds input that it has taken or
 	// acknowledged and that no later run could read again. Such a split must look at [Stopping].
 	// On a stop it takes no more, except briefly to finish a record, and this Read and the next
-	// ones return all that it holds, with a record that stays unfinished as a bad one. Then it
-	// returns ErrStopped: not io.EOF, which would close the open windows. It does not wait for a
-	// quiet input. A live source's splits are read until they return one of these errors.
+	// ones return all that it holds, with a record that stays unfinished as a bad one unless the
+	// next task can finish it. Then it returns ErrStopped: not io.EOF, which would close the open
+	// windows. It does not wait for a quiet input. A live source's splits are read until they return
+	// one of these errors.
 	Read(ctx context.Context, into Block) (Extent, error)
 	Close() error
 }
@@ -115,6 +120,7 @@ type Extent struct {
 	Position []byte    // Where the next Read starts, after a format version. It belongs to the block.
 	Done     int64     // How much of Size has been read in all.
 	Arrived  time.Time // When the first of the records was there to be read.
+	Notice   string    // If not empty, a sentence that tells the operator of input that was lost.
 }
 
 // Block holds the records of one Read. Reading is serial and cheap; the work is left to Decode,

@@ -71,7 +71,7 @@ func (t *Task) configureSink(step *plan.Step, op *graph.Sink) (*sink, error) {
 		return nil, diag.Errorf(table.Options.Pos("connector"), "table %q is written, but connector '%s' can only read", table.Name, c.Name).
 			WithHint("insert into a table with another connector")
 	}
-	table.Corrections, table.Unattended = op.Corrections, t.fleet
+	table.Corrections = op.Corrections
 	table.Held, table.Variant, table.Notice = t.terms.Held, t.terms.Variants[op.Table.Name], t.terms.Notice
 	s.Sink, s.tap = c.NewSink(table, step.Schema), t.terms.Tap
 	s.holder, _ = s.Sink.(connector.Holder)
@@ -108,8 +108,8 @@ func (t *Task) findConnector(step *plan.Step, table *graph.Table, columns int) (
 	for _, c := range t.host.Connectors {
 		if strings.EqualFold(c.Name, name) {
 			return c, connector.Table{
-				Name: table.Name, Site: t.Plan.Site.Name, Options: options, Zone: t.plan.Graph.Settings.Zone,
-				Formats: t.host.Formats, Stdin: t.host.Stdin, Stdout: t.host.Stdout, BlockBytes: t.blockBytes(columns),
+				Name: table.Name, Pos: table.Pos, Site: t.Plan.Site.Name, Options: options, Zone: t.plan.Graph.Settings.Zone,
+				Formats: t.host.Formats, Stdin: t.host.Stdin, Stdout: t.host.Stdout, BlockBytes: t.blockBytes(columns), Unattended: t.fleet,
 			}, nil
 		}
 		names = append(names, c.Name)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/codec"
+	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/operator"
 	"github.com/headwater/headwater/internal/plan"
@@ -76,11 +77,25 @@ func (sc *scout) list() error {
 	w := sc.put(tagListing)
 	w.Bool(sc.live)
 	w.Bool(s.isPipe())
+	w.String(diagText(s.unopened))
 	for _, sp := range sc.listed {
 		w.String(sp.Name())
 		w.Int(sp.Size())
 	}
 	return sc.send()
+}
+
+// diagText returns a mistake with its hint, or "" for nil.
+func diagText(err error) string {
+	mistake, ok := errors.AsType[*diag.Error](err)
+	switch {
+	case !ok:
+		return ""
+	case mistake.Hint == "":
+		return err.Error()
+	default:
+		return err.Error() + "; " + mistake.Hint
+	}
 }
 
 // wireFronts makes the operators from the scan to its outlets, and returns the first.

@@ -71,6 +71,9 @@ func (s *scan) recall(saved [][]byte) ([]savedSplit, map[string]int, error) {
 	if err != nil || !s.task.fleet {
 		return splits, index, err
 	}
+	if s.unopened != nil && !allEnded(splits) {
+		return nil, nil, s.unopened
+	}
 	listed := map[string]bool{}
 	for _, sp := range s.splits {
 		listed[sp.Name()] = true
@@ -89,6 +92,11 @@ func (s *scan) recall(saved [][]byte) ([]savedSplit, map[string]int, error) {
 		index[was.name] = i
 	}
 	return splits, index, nil
+}
+
+// allEnded reports whether a table has been read to its end.
+func allEnded(saved []savedSplit) bool {
+	return len(saved) > 0 && !slices.ContainsFunc(saved, func(was savedSplit) bool { return was.watermark != progress.End })
 }
 
 // rename returns the node and name of a split that was saved by a lone node, or as shared, or as one
@@ -140,7 +148,7 @@ func (tm *team) addDead(saved []savedSplit) {
 	if tm == nil || tm.Shared && len(tm.hands) > 0 {
 		return
 	}
-	ended := len(saved) > 0 && !slices.ContainsFunc(saved, func(was savedSplit) bool { return was.watermark != progress.End })
+	ended := allEnded(saved)
 	owners := tm.dead
 	if tm.Shared {
 		owners = []string{""}

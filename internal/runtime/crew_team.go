@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -115,6 +116,9 @@ func (tm *team) enlist(node string) (listed []*farSplit, err error) {
 			refuse(part, r)
 		}
 		tm.live, tm.piped = r.Bool() || tm.live, r.Bool() || tm.piped
+		if mistake := r.String(); mistake != "" && tm.unopened == nil {
+			tm.unopened = fmt.Errorf("on node %s: %s", node, mistake)
+		}
 		for r.Len() > 0 {
 			listed = append(listed, &farSplit{own: h.own, name: r.String(), size: r.Int(), offers: []offer{{h, len(listed)}}})
 		}

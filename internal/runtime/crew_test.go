@@ -109,6 +109,17 @@ func TestANodeThatIsLeftAloneKeepsItsPlace(t *testing.T) {
 	require.Contains(t, c.notices[0], `n2:in/a-0.csv is gone from table "events"`)
 }
 
+func TestACrewThatHasFinishedNeedsItsFilesNoMore(t *testing.T) {
+	t.Parallel()
+	c := twoFolders(t)
+	c.on(ownFiles("n1", "n1", "n2")).finish()
+	read := c.totals().Read
+	require.NoError(t, os.RemoveAll(filepath.Join(c.dir, "n2/in")))
+	c.finish()
+	require.Equal(t, read, c.totals().Read)
+	require.Empty(t, c.notices)
+}
+
 func TestWindowsWaitForADeadNodeWhileTheOthersAreRead(t *testing.T) {
 	for _, seen := range []bool{false, true} {
 		t.Run(fmt.Sprint("seen before ", seen), func(t *testing.T) {
@@ -184,7 +195,7 @@ func TestAReaderNoticesFilesThatAreReplacedOrRenamed(t *testing.T) {
 	c.on(ownFiles("n1", "n1", "n2")).finish()
 	require.EqualValues(t, 402, c.totals().Read)
 	require.Len(t, c.notices, 3)
-	for i, want := range []string{"n3:* is gone", `on node n2, table "events" reads no more of in/a-0.csv`, "on node n2, in/a-2.csv is not read"} {
+	for i, want := range []string{"node n3 left before it had read any of", `on node n2, table "events" reads no more of in/a-0.csv`, "on node n2, in/a-2.csv is not read"} {
 		require.Contains(t, c.notices[i], want)
 	}
 }

@@ -112,7 +112,7 @@ func TestARestoredHubSaysWhatIsLost(t *testing.T) {
 		require.Equal(t, want, tallies[end], "the window that ends at %d", end)
 	}
 	require.Len(t, run.notices, 1)
-	require.Regexp(t, `^frames \d+ to \d+ from site a are lost`, run.notices[0])
+	require.Regexp(t, `^(frames \d+ to \d+ from site a are|frame \d+ from site a is) lost`, run.notices[0])
 	require.Contains(t, run.notices[0], "its rows from event time "+time.UnixMicro(atSecond(from)).UTC().Format(time.RFC3339)+" to 2020-")
 }
 

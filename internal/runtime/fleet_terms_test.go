@@ -226,7 +226,7 @@ func TestSplitsThatChangeAreNotices(t *testing.T) {
 	run.finish()
 	run.finish()
 	require.Len(t, run.notices, 4, "each is told once")
-	for i, want := range []string{"no more of in/a-2.csv", "in/a-1.csv is gone", "in/a-0.csv has changed", "the first being in/a-3.csv"} {
+	for i, want := range []string{"no more of in/a-2.csv", "in/a-1.csv is gone", "in/a-0.csv has changed", "in/a-3.csv is not read"} {
 		require.Contains(t, run.notices[i], want)
 	}
 }

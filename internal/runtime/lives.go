@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/headwater/headwater/internal/codec"
@@ -111,11 +112,14 @@ func (r *receiver) mend(h frame.Header) *breach {
 func (r *receiver) tell(b *breach) {
 	t, site := r.task, r.channel.From.Site.Name
 	if b.came > b.expected {
-		what := "rows"
-		if b.ordered {
-			what += " from event time " + t.timeText(b.reached) + r.resumedAt(b.reached)
+		lost, span := fmt.Sprintf("frames %d to %d from site %s are", b.expected, b.came-1, site), ""
+		if b.came-1 == b.expected {
+			lost = fmt.Sprintf("frame %d from site %s is", b.expected, site)
 		}
-		t.notice("frames %d to %d from site %s are lost, so results may lack its %s", b.expected, b.came-1, site, what)
+		if b.ordered {
+			span = t.spanText(b.reached, r.resumedAt(b.reached))
+		}
+		t.notice("%s lost, so results may lack some of its rows%s", lost, span)
 		return
 	}
 	text := "site " + site + " has lost its checkpoint or gone back to an older one"
@@ -123,10 +127,10 @@ func (r *receiver) tell(b *breach) {
 		text += "; its input had ended, so what it sends is skipped"
 	}
 	if b.ordered && b.skipped != progress.Start {
-		text += "; what it sends for event times up to " + t.timeText(b.skipped) + " is skipped, as those were counted"
+		text += "; what it sends again" + t.spanText(progress.Start, b.skipped) + " is skipped, as that was counted"
 	}
 	if b.torn {
-		text += ", but from " + t.timeText(b.reached) + " perhaps only in part"
+		text += ", though" + t.spanText(b.reached, progress.End) + " perhaps only in part"
 	}
 	if b.others {
 		text += "; rows that it sends straight to a sink may be repeated"
@@ -134,8 +138,9 @@ func (r *receiver) tell(b *breach) {
 	t.notice("%s; open windows lack any rows that it cannot read again", text)
 }
 
-// resumedAt says where the ordered streams stand after a gap, if the frame in hand has shown it.
-func (r *receiver) resumedAt(before progress.Time) string {
+// resumedAt says where the ordered streams stand after a gap, or progress.End if the frame in hand
+// has not shown it.
+func (r *receiver) resumedAt(before progress.Time) progress.Time {
 	at := before
 	for i, e := range r.streams {
 		if in := r.inflows[i]; in.ordered {
@@ -143,7 +148,21 @@ func (r *receiver) resumedAt(before progress.Time) string {
 		}
 	}
 	if at == before {
-		return " on"
+		return progress.End
 	}
-	return " to " + r.task.timeText(at)
+	return at
+}
+
+// spanText words a span of event time, after a space. It is "" if the span has no bounds.
+func (t *Task) spanText(from, to progress.Time) string {
+	switch {
+	case from == progress.Start && to == progress.End:
+		return ""
+	case from == progress.Start:
+		return " up to event time " + t.timeText(to)
+	case to == progress.End:
+		return " from event time " + t.timeText(from) + " on"
+	default:
+		return " from event time " + t.timeText(from) + " to " + t.timeText(to)
+	}
 }

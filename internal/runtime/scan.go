@@ -33,6 +33,9 @@ type scan struct {
 	maxFuture   time.Duration // Negative for the default.
 	idleTimeout time.Duration // Zero if a split is never idle.
 
+	// unopened is why a source of a fleet has no splits. It counts only if the table has rows left to read.
+	unopened error
+
 	splits   []*split
 	changed  []*split     // Since the last checkpoint.
 	gone     []savedSplit // Finished splits that the source no longer lists, those gone longest first.
@@ -70,10 +73,13 @@ type split struct {
 
 func (s *scan) open() error {
 	splits, err := s.source.Open()
-	if mistake, ok := errors.AsType[*diag.Error](err); ok && mistake.Pos.Source == nil {
+	mistake, mendable := errors.AsType[*diag.Error](err)
+	if mendable && mistake.Pos.Source == nil {
 		mistake.Pos = s.op.Table.Pos // A header that does not fit names its own file and line.
 	}
-	if err != nil {
+	if mendable && s.task.fleet {
+		s.unopened = err
+	} else if err != nil {
 		return err
 	}
 	for _, found := range splits {
@@ -205,7 +211,9 @@ func (s *scan) consume() error {
 	case slot.err != nil:
 		return slot.err
 	default:
-		t.arrived = slot.extent.Arrived
+		if t.arrived = slot.extent.Arrived; slot.extent.Notice != "" {
+			t.notice("%s", slot.extent.Notice)
+		}
 		t.discards.nextOrigin(t.Plan.Site, nil, nil)
 		records, err := s.porter.deliver(slot)
 		if t.Stats.Read.Add(int64(records)); err != nil {

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/headwater/headwater/internal/batch"
@@ -86,6 +87,9 @@ func (s *scan) load(saved [][]byte) (err error) {
 	terms, table := &s.task.terms, s.op.Table.Name
 	floor, joins := terms.Floors[table]
 	if len(saved) == 0 && terms.Handover[table] == nil {
+		if s.unopened != nil {
+			return s.unopened
+		}
 		s.team.addDead(nil)
 	}
 	switch {
@@ -146,9 +150,13 @@ func (s *scan) goOn(saved [][]byte) error {
 		}
 	}
 	if len(added) > 0 && reached == progress.End && !s.share.yielded {
+		what := added[0].Name() + " is"
+		if len(added) > 1 {
+			what = fmt.Sprintf("%d new files, the first being %s, are", len(added), added[0].Name())
+		}
 		return s.tolerate(s.mismatch("%s is new, but the run in this data directory has read table %q to its end", added[0].Name(), s.op.Table.Name).
-			WithHint(againHint), "table %q has been read to its end, so %d new splits are not read, the first being %s",
-			s.op.Table.Name, len(added), added[0].Name())
+			WithHint(againHint), "%s not read, as table %q had been read to its end, and files are listed only when a task starts; "+
+			"to read all of the files, submit the pipeline under another name, or `stop --delete` it first", what, s.op.Table.Name)
 	}
 	return nil
 }
@@ -165,10 +173,16 @@ func (s *scan) forgo(was savedSplit) error {
 	if s.gone = append(s.gone, was); reached == progress.End {
 		return nil
 	}
+	what, rows := was.name+" is gone from", "its rows"
+	if was.node != "" && was.name == ownPrefix(was.node)+unlisted {
+		what = "node " + was.node + " left before it had read any of"
+	}
+	if reached != progress.Start {
+		rows += " from about event time " + s.task.timeText(reached) + " on"
+	}
 	return s.tolerate(s.mismatch("%s is gone from table %q, but the run in this data directory has not read all of it", was.name, s.op.Table.Name).
 		WithHint("put it back, or use an empty data directory to start again"),
-		"%s is gone from table %q, so its rows from about %s on, in event time, are not counted",
-		was.name, s.op.Table.Name, s.task.timeText(reached))
+		"%s table %q, so %s are not counted", what, s.op.Table.Name, rows)
 }
 
 func (s *scan) resume(sp *split, was savedSplit) error {

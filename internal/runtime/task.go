@@ -84,7 +84,8 @@ func (t *Task) notify() {
 	}
 }
 
-// Open finds the splits of the task's sources. It writes nothing.
+// Open finds the splits of the task's sources. It writes nothing. In a fleet, Restore reports what
+// the user must mend in a source, unless the checkpoint shows that it has been read to its end.
 func (t *Task) Open() (err error) {
 	defer catch(&err)
 	for _, s := range t.scans {

@@ -29,13 +29,19 @@ const (
 type pipe struct {
 	full    chan chunk
 	empty   chan []byte
-	stop    context.CancelFunc      // Abandons the pipe.
+	ctx     context.Context
+	stop    context.CancelFunc // Abandons the pipe.
+	taking  context.Context
 	shut    context.CancelCauseFunc // Makes the pump take no more, but pass on what it has.
 	ended   chan struct{}           // Closed when the pump has let go of what it opened.
-	watched atomic.Bool
+	watch   atomic.Pointer[watch]   // The latest, if the pump has one.
 	current chunk
 	offset  int // How much of current.data is used.
 	first   time.Time
+
+	// The rest concerns a node.
+	resumed chan context.Context // The next taking, for a pump that was shut.
+	endless fs.FileInfo          // The named pipe, if one writer may follow another.
 }
 
 type chunk struct {
@@ -46,28 +52,45 @@ type chunk struct {
 
 // openPipe starts reading stdin or, if that is nil, the named pipe or device at path.
 func openPipe(stdin io.Reader, path string) *pipe {
-	ctx, stop := context.WithCancel(context.Background())
-	taking, shut := context.WithCancelCause(ctx)
-	p := &pipe{full: make(chan chunk, pipeChunks), empty: make(chan []byte, pipeChunks), stop: stop, shut: shut, ended: make(chan struct{})}
+	p := newPipe()
+	p.start(stdin, path)
+	return p
+}
+
+func newPipe() *pipe {
+	p := &pipe{full: make(chan chunk, pipeChunks), empty: make(chan []byte, pipeChunks), ended: make(chan struct{})}
+	p.ctx, p.stop = context.WithCancel(context.Background())
+	p.taking, p.shut = context.WithCancelCause(p.ctx)
 	for range pipeChunks {
-		p.empty <- make([]byte, pipeChunkBytes)
+		p.empty <- make([]byte, pipeChunkBytes+1) // With room for a line ending.
+	}
+	return p
+}
+
+func (p *pipe) start(stdin io.Reader, path string) {
+	in := &tap{raw: stdin, shut: p.taking}
+	if p.resumed != nil {
+		in.rest = p.rest
 	}
 	go func() {
-		err := p.pump(ctx, taking, stdin, path)
+		err := p.pump(in, path)
 		close(p.ended)
-		select {
-		case p.full <- chunk{err: err}:
-		case <-ctx.Done():
-		}
+		p.send(chunk{err: err})
 	}()
-	return p
+}
+
+func (p *pipe) send(c chunk) {
+	select {
+	case p.full <- c:
+	case <-p.ctx.Done():
+	}
 }
 
 // close abandons the pipe. It lets the pump end first if it can, so that the next reader of the
 // same pipe loses nothing to it.
 func (p *pipe) close(named bool) {
 	p.stop()
-	if !named && !p.watched.Load() {
+	if !named && p.watch.Load() == nil {
 		return
 	}
 	select {
@@ -77,36 +100,54 @@ func (p *pipe) close(named bool) {
 }
 
 // pump passes chunks on, and returns the error that ends them.
-func (p *pipe) pump(ctx, taking context.Context, raw io.Reader, path string) error {
-	early := raw == nil && opensEarly(path)
-	if raw == nil {
-		file, err := openWhenWritten(taking, path, early)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		context.AfterFunc(ctx, func() { file.Close() })
-		raw = file
+func (p *pipe) pump(in *tap, path string) error {
+	if in.raw != nil {
+		return p.pass(in, false)
 	}
-	in := &tap{raw: raw, shut: taking, watch: newWatch(taking, raw)}
-	if in.watch != nil {
+	early := opensEarly(path)
+	file, err := openWhenWritten(in.shut, path, early)
+	for err == nil {
+		opened := file
+		keep := context.AfterFunc(p.ctx, func() { opened.Close() })
+		if in.raw = opened; p.endless != nil {
+			in.look = func() error { return p.checkPath(path) }
+		}
+		if err = p.pass(in, early); errors.Is(err, io.EOF) && p.endless != nil {
+			file, err = p.reopen(in.shut, path)
+		}
+		keep()
+		opened.Close()
+	}
+	return err
+}
+
+// pass passes on the text of one writer.
+func (p *pipe) pass(in *tap, needsWatch bool) error {
+	if in.watch, in.midLine = newWatch(in.shut, in.raw), false; in.watch != nil {
 		defer in.watch.close()
-		p.watched.Store(true)
-	} else if early {
+		p.watch.Store(in.watch)
+	} else if needsWatch {
 		return errors.New("cannot wait for the pipe's writer, as too many files are open")
 	}
 	text, kind, err := decompress(in)
 	in.lines = kind == plain
-	for err == nil {
+	for midLine := false; err == nil; {
 		select {
 		case buf := <-p.empty:
 			n := 0
 			for n == 0 && err == nil {
-				n, err = text.Read(buf)
+				n, err = text.Read(buf[:len(buf)-1])
 			}
-			p.full <- chunk{data: buf[:n], at: time.Now()} // It has room for every buffer.
-		case <-ctx.Done():
-			return ctx.Err()
+			if n > 0 {
+				midLine = buf[n-1] != '\n'
+			}
+			if midLine && errors.Is(err, io.EOF) && p.endless != nil { // The next writer starts a line of its own.
+				buf[n] = '\n'
+				n++
+			}
+			p.send(chunk{data: buf[:n], at: time.Now()})
+		case <-p.ctx.Done():
+			return p.ctx.Err()
 		}
 	}
 	if in.stopped {
@@ -169,6 +210,9 @@ func (p *pipe) fill(ctx context.Context, buf []byte, patience time.Duration) (in
 			if ok, err := p.advance(ctx, n == 0, time.Until(deadline)); !ok {
 				return n, err
 			}
+			if errors.Is(p.current.err, connector.ErrStopped) && !connector.Stopping(ctx) {
+				p.current = chunk{} // That stop was an earlier task's.
+			}
 		}
 		if n == 0 {
 			p.first, deadline = p.current.at, time.Now().Add(patience)
@@ -187,7 +231,7 @@ func (p *pipe) fill(ctx context.Context, buf []byte, patience time.Duration) (in
 // advance makes the next chunk current, if it comes within the time given or wait is set.
 func (p *pipe) advance(ctx context.Context, wait bool, within time.Duration) (bool, error) {
 	if p.current.data != nil {
-		p.empty <- p.current.data[:pipeChunkBytes]
+		p.empty <- p.current.data[:pipeChunkBytes+1]
 	}
 	p.current, p.offset = chunk{}, 0
 	var timeout <-chan time.Time
@@ -216,7 +260,7 @@ func (p *pipe) advance(ctx context.Context, wait bool, within time.Duration) (bo
 func (p *pipe) drain() chunk {
 	p.shut(connector.ErrStopped)
 	limit := blindStopTime
-	if p.watched.Load() {
+	if p.watch.Load() != nil {
 		limit = watchedStopTime
 	}
 	select {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/headwater/headwater/internal/connector"
+	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/format"
 )
 
@@ -25,6 +26,8 @@ const (
 	// searchTimePerByte is several times what a format takes to look at a byte. Letting a pipe fill
 	// for that long before another search keeps a huge record from costing quadratic time.
 	searchTimePerByte = 10 * time.Nanosecond
+
+	unfinishedReason = "the run was stopped before the rest of this record arrived"
 )
 
 // errOverlong says that searchBytes were read and held no whole record.
@@ -104,7 +107,9 @@ func (s *split) readHeader(ctx context.Context, buf []byte) ([]byte, error) {
 	if err != nil {
 		return data, err
 	}
-	s.layout = layout
+	if s.layout = layout; s.tenure != nil {
+		s.tenure.header, s.tenure.misfit = bytes.Clone(bytes.TrimLeft(data[:length], "\ufeff\r\n")), nil
+	}
 	s.consume(data, length)
 	return data, nil
 }
@@ -116,7 +121,14 @@ func (s *split) readBlock(ctx context.Context, b *block, want int) (err error) {
 	}
 	if s.layout == nil {
 		if b.data, err = s.readHeader(ctx, b.data); err != nil {
+			if misfit, ok := errors.AsType[*diag.Error](err); ok && s.tenure != nil {
+				return s.awaitHeader(ctx, b, misfit)
+			}
 			return err
+		}
+		if s.tenure != nil && len(s.tenure.header) > 0 { // A checkpoint is to have it before any row comes.
+			b.data = b.data[:0]
+			return nil
 		}
 	}
 	for s.at.skipping != 0 {
@@ -140,8 +152,9 @@ func (s *split) readBlock(ctx context.Context, b *block, want int) (err error) {
 	case err != nil:
 		return s.failed(ctx, data, err)
 	}
-	b.data = data[:whole]
-	s.consume(data, whole)
+	taken, rows := s.partAtHeader(data[:whole])
+	b.data = data[:rows]
+	s.consume(data, taken)
 	return nil
 }
 
@@ -156,12 +169,15 @@ func (s *split) reject(data []byte, b *block) {
 // rejectUnfinished makes one bad record of what a stopped pipe still holds, which the format would
 // take for a whole one. It reports whether there was any.
 func (s *split) rejectUnfinished(b *block) bool {
+	if s.tenure != nil {
+		return s.noteTorn()
+	}
 	rest := s.in.pending()
 	if blank(rest) {
 		return false
 	}
 	b.data, b.firstLine = append(b.data[:0], rest...), s.at.line
-	b.rejected = "the run was stopped before the rest of this record arrived"
+	b.rejected = unfinishedReason
 	s.at.offset += int64(len(rest))
 	return true
 }

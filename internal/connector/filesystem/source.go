@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"sync"
@@ -13,6 +14,7 @@ import (
 	"github.com/headwater/headwater/internal/connector"
 	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/format"
+	"github.com/headwater/headwater/internal/format/cell"
 )
 
 const (
@@ -32,6 +34,10 @@ type source struct {
 	blockBytes int
 	find       func() ([]*split, error) // Lists the files once, for whoever asks first.
 
+	unattended bool
+	reader     string   // The table, as another that wants its pipe is told.
+	names      [][]byte // Of the declared columns, folded.
+
 	unpacking   atomic.Int64 // The bytes of the decompressors that splits hold between reads.
 	unpackLimit int64
 }
@@ -43,6 +49,14 @@ func newSource(table connector.Table, columns format.Columns) connector.Source {
 		stdin:       table.Stdin,
 		blockBytes:  defaultBlockBytes,
 		unpackLimit: maxUnpackBytes,
+		unattended:  table.Unattended,
+		reader:      fmt.Sprintf("table %q", table.Name),
+	}
+	if table.Pos.Source != nil {
+		s.reader += " of " + table.Pos.Source.Name
+	}
+	for _, name := range columns.Declared.Names() {
+		s.names = append(s.names, cell.AppendFolded(nil, []byte(name)))
 	}
 	if table.BlockBytes > 0 {
 		s.blockBytes = min(table.BlockBytes, format.MaxRecordBytes)
@@ -124,6 +138,9 @@ func (s *source) Open() ([]connector.Split, error) {
 		sp.at.line = 1
 		splits[i] = &sp
 		if sp.file == nil {
+			if s.unattended {
+				sp.tenure = &tenure{token: rand.Int64()}
+			}
 			continue
 		}
 		sp.file = new(*sp.file)

@@ -18,6 +18,7 @@ type split struct {
 	name    string
 	path    string
 	file    *diskFile // Nil for a pipe.
+	tenure  *tenure   // Nil but for a pipe on a node.
 	crowded bool      // The source has more than maxOpenFiles.
 
 	layout      format.Layout // Nil until the header is read.
@@ -68,8 +69,14 @@ func (s *split) probe(buf []byte) ([]byte, error) {
 	return s.readHeader(context.Background(), buf)
 }
 
-// Resume does nothing for a pipe, which brings only what no earlier run has read.
+// Resume does not move a pipe, which brings only what no earlier run has read.
 func (s *split) Resume(stored []byte) error {
+	if s.tenure != nil {
+		return s.resumeTenure(stored)
+	}
+	if len(stored) > 0 && stored[0] == tenureVersion && s.source.unattended {
+		return nil // The path was a pipe's.
+	}
 	var at position
 	if err := decodeNumbers(stored, at.numbers()...); err != nil {
 		return fmt.Errorf("cannot resume reading %s: %w", s.name, err)
@@ -132,6 +139,9 @@ func (s *split) Read(ctx context.Context, into connector.Block) (connector.Exten
 	if err := s.interrupted(ctx); err != nil {
 		return connector.Extent{}, err
 	}
+	if s.tenure != nil && s.in == nil {
+		return s.enter(ctx, b)
+	}
 	if err := s.open(ctx); err != nil {
 		return connector.Extent{}, err
 	}
@@ -150,10 +160,11 @@ func (s *split) Read(ctx context.Context, into connector.Block) (connector.Exten
 	default:
 		s.ended = err
 	}
+	extent := s.extent(b, arrived)
 	if s.ended != nil {
 		s.release()
 	}
-	return s.extent(b, arrived), err
+	return extent, err
 }
 
 func (s *split) open(ctx context.Context) error {
@@ -205,14 +216,22 @@ func (s *split) done() int64 {
 
 func (s *split) extent(b *block, arrived time.Time) connector.Extent {
 	s.at.done = s.done()
-	b.position = appendNumbers(b.position[:0], s.at.numbers()...)
+	if s.tenure == nil {
+		b.position = appendNumbers(b.position[:0], s.at.numbers()...)
+	} else if b.position = s.appendTenure(b.position[:0]); s.tenure.inlet != nil && s.ended == nil {
+		s.tenure.inlet.to = s.at.line
+	}
 	return connector.Extent{Position: b.position, Done: s.at.done, Arrived: arrived}
 }
 
 func (s *split) release() {
-	if s.file != nil {
+	switch {
+	case s.file != nil:
 		s.file.release()
-	} else if s.in != nil {
+	case s.in == nil:
+	case s.tenure != nil:
+		s.leave()
+	default:
 		s.in.stream.(*pipe).close(s.path != standardStream)
 	}
 	s.in = nil

@@ -22,6 +22,10 @@ type tap struct {
 	watch *watch          // Nil if there is no telling whether a read of raw would wait.
 	shut  context.Context // It ends when the tap is shut.
 	lines bool            // Whether raw is plain text.
+	// rest, if not nil, waits after a stop. It returns the next shut, or nil if there is none.
+	rest func() context.Context
+	// look, if not nil, is called now and then until there is input. Its error ends the waiting.
+	look func() error
 
 	midLine  bool
 	deadline time.Time // For finishing the line.
@@ -30,21 +34,56 @@ type tap struct {
 }
 
 func (t *tap) Read(p []byte) (int, error) {
-	if t.watch != nil {
-		t.watch.await()
-	}
-	if t.shut.Err() != nil {
-		if t.stopped = t.stopped || !t.canFinish(); t.stopped {
+	for {
+		if err := t.await(); err != nil {
+			return 0, err
+		}
+		if t.shut.Err() == nil {
+			break
+		}
+		if !t.stopped && t.canFinish() {
+			p = p[:min(len(p), 1)] // Nothing can be put back.
+			t.finished++
+			break
+		}
+		if t.stopped = t.stopped || !t.goOn(); t.stopped {
 			return 0, connector.ErrStopped
 		}
-		p = p[:min(len(p), 1)] // Nothing can be put back.
-		t.finished++
 	}
 	n, err := t.raw.Read(p)
 	if n > 0 {
-		t.midLine = p[n-1] != '\n'
+		t.midLine, t.look = p[n-1] != '\n', nil
 	}
 	return n, err
+}
+
+func (t *tap) await() error {
+	if t.watch == nil {
+		return nil
+	}
+	for t.look != nil && !t.watch.awaitFor(lookEvery) {
+		if err := t.look(); err != nil {
+			return err
+		}
+	}
+	t.watch.await()
+	return nil
+}
+
+// goOn reports whether the tap goes on, once a new reader has come.
+func (t *tap) goOn() bool {
+	if t.rest == nil {
+		return false
+	}
+	shut := t.rest()
+	if shut == nil {
+		return false
+	}
+	t.shut, t.deadline, t.finished = shut, time.Time{}, 0
+	if t.watch != nil {
+		t.watch.rearm(shut)
+	}
+	return true
 }
 
 // canFinish reports whether to take one more byte of an unfinished line.

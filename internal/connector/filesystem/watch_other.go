@@ -13,6 +13,9 @@ type watch struct{}
 
 func newWatch(context.Context, io.Reader) *watch { return nil }
 
-func (*watch) await()                 {}
-func (*watch) readyBy(time.Time) bool { return false }
-func (*watch) close()                 {}
+func (*watch) await()                      {}
+func (*watch) awaitFor(time.Duration) bool { return true }
+func (*watch) readyBy(time.Time) bool      { return false }
+func (*watch) rearm(context.Context)       {}
+func (*watch) hasInput() bool              { return false }
+func (*watch) close()                      {}

@@ -17,8 +17,10 @@ import (
 // standard input nothing interrupts it, and it would swallow whatever came after a stop.
 type watch struct {
 	input syscall.RawConn
-	alarm *os.File // A pipe whose other end is closed to end the waiting.
-	wake  int32    // The descriptor of alarm.
+	// A byte written to trigger arrives at alarm, and ends the waiting.
+	alarm, trigger *os.File
+	wake           int32 // The descriptor of alarm.
+	disarm         func() bool
 }
 
 // newWatch returns nil if raw cannot be watched. Once ctx ends, await does not wait.
@@ -35,11 +37,28 @@ func newWatch(ctx context.Context, raw io.Reader) *watch {
 	if err != nil {
 		return nil
 	}
-	context.AfterFunc(ctx, func() { trigger.Close() })
-	return &watch{input: input, alarm: alarm, wake: int32(alarm.Fd())}
+	w := &watch{input: input, alarm: alarm, trigger: trigger, wake: int32(alarm.Fd())}
+	w.arm(ctx)
+	return w
+}
+
+func (w *watch) arm(ctx context.Context) {
+	w.disarm = context.AfterFunc(ctx, func() { _, _ = w.trigger.Write([]byte{0}) }) // It fails only once the watch is closed.
+}
+
+// rearm makes await wait again, until ctx ends. The context before it must have ended.
+func (w *watch) rearm(ctx context.Context) {
+	_, _ = w.alarm.Read(make([]byte, 1))
+	w.arm(ctx)
 }
 
 func (w *watch) await() { w.poll(w.wake, func() int { return -1 }) }
+
+// awaitFor is await with a limit. It reports whether the waiting ended before that.
+func (w *watch) awaitFor(limit time.Duration) bool {
+	began := time.Now()
+	return w.poll(w.wake, func() int { return int(limit.Milliseconds()) }) || time.Since(began) < limit
+}
 
 // readyBy reports whether there is input by the deadline, or now if that has passed.
 func (w *watch) readyBy(deadline time.Time) bool {
@@ -60,4 +79,18 @@ func (w *watch) poll(other int32, timeoutMillis func() int) (ready bool) {
 	return ready && err == nil
 }
 
-func (w *watch) close() { w.alarm.Close() }
+// hasInput reports whether there are bytes to read now.
+func (w *watch) hasInput() (has bool) {
+	_ = w.input.Control(func(fd uintptr) { // An input that is closed has none.
+		fds := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
+		_, err := unix.Poll(fds, 0)
+		has = err == nil && fds[0].Revents&unix.POLLIN != 0
+	})
+	return has
+}
+
+func (w *watch) close() {
+	w.disarm()
+	w.trigger.Close()
+	w.alarm.Close()
+}
