@@ -83,8 +83,9 @@ func (s *split) tryInlet(wanted *inlet, patient bool) (*inlet, error) {
 	}
 	found := inlets.all[i]
 	heir := found.token == s.tenure.token
+	retry := !found.held && found.failed && found.reader == s.source.reader // No checkpoint may have had the token.
 	switch {
-	case found.held && heir && patient, !found.held && !heir && time.Since(found.freed) < returnTime:
+	case found.held && heir && patient, !found.held && !heir && !retry && time.Since(found.freed) < returnTime:
 		return nil, nil
 	case found.held:
 		return nil, diag.Errorf(s.source.pos, "cannot read %s: %s is reading it on this node, and a pipe gives each row to only one reader", s.name, found.reader).
