@@ -31,7 +31,8 @@ const (
 	// stopGrace is how long a task that is stopped has to commit what it has read.
 	stopGrace = 2 * time.Second
 	// inboxBytes bounds what a hub holds of one sender's frames. The rest wait at the sender.
-	inboxBytes = 64 << 20
+	inboxBytes    = 64 << 20
+	inboxesAtOnce = 32
 )
 
 // life is one start of a task, from its checkpoint.
@@ -194,6 +195,7 @@ func (l *life) prepare(terms runtime.Terms, stores runtime.Stores) (err error) {
 	if err := os.MkdirAll(filepath.Dir(stores.Rejects), 0o700); err != nil {
 		return err
 	}
+	l.makeInboxes()
 	if err := l.task.Restore(stores); err != nil {
 		return err
 	}
@@ -241,6 +243,23 @@ func (l *life) openOutbox(c *plan.Channel) (runtime.Outbox, error) {
 	}()
 	l.peer, l.outboxes = peer, append(l.outboxes, outbox)
 	return outbox, nil
+}
+
+// makeInboxes makes the streams of a cluster's inboxes side by side, as each waits for an election.
+func (l *life) makeInboxes() {
+	if !l.foreman.site.Clustered() {
+		return
+	}
+	var making sync.WaitGroup
+	turns := make(chan struct{}, inboxesAtOnce)
+	for _, c := range l.spec.task.In {
+		turns <- struct{}{}
+		making.Go(func() {
+			_, _ = l.account.OpenStream(transport.InboxStream(l.channel(c))) // openInbox tries again, and reports.
+			<-turns
+		})
+	}
+	making.Wait()
 }
 
 func (l *life) openInbox(c *plan.Channel, after uint64) (runtime.Inbox, error) {
