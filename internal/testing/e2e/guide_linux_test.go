@@ -15,9 +15,7 @@ import (
 // The guide's shell blocks, up to its section on real machines, run as one script. Each block of
 // output must be in what that prints.
 func TestTheGuide(t *testing.T) {
-	if t.Parallel(); !inside(t) { // It uses the default port.
-		return
-	}
+	t.Parallel()
 	guide, err := os.ReadFile("../../../docs/guide.md")
 	require.NoError(t, err)
 	text, _, found := strings.Cut(string(guide), "## On real machines")
@@ -32,7 +30,7 @@ func TestTheGuide(t *testing.T) {
 	}
 	require.NotEmpty(t, wanted)
 	command := exec.CommandContext(t.Context(), "timeout", fmt.Sprint(patience.Seconds()), "bash", "-exc", script)
-	command.Dir, command.Env = t.TempDir(), environment()
+	command.Dir, command.Env = t.TempDir(), append(environment(), "HEADWATER_LISTEN="+newFleet(t).add("hub", "node1").address(hubPort))
 	out, err := command.CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	for _, line := range wanted {

@@ -6,9 +6,11 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 )
 
 const insideVariable = "E2E_IN_NAMESPACE"
@@ -17,26 +19,37 @@ const insideVariable = "E2E_IN_NAMESPACE"
 // the test or benchmark again in a process that has, and returns false.
 func inside(tb testing.TB) bool {
 	if os.Getenv(insideVariable) != "" {
+		raiseLoopback(tb)
 		return true
 	}
-	unshare := []string{"--map-root-user", "--net", "--mount"}
-	if os.Geteuid() == 0 {
-		unshare = unshare[1:]
-	}
-	if out, err := exec.Command("unshare", append(unshare, "ip", "link", "set", "lo", "up")...).CombinedOutput(); err != nil {
-		tb.Skipf("this needs unshare and ip, and leave to make namespaces: %v: %s", err, out)
-	}
-	args := slices.DeleteFunc(slices.Clone(os.Args), func(arg string) bool {
+	args := slices.DeleteFunc(slices.Clone(os.Args[1:]), func(arg string) bool {
 		return strings.HasPrefix(arg, "-test.testlogfile") || strings.HasPrefix(arg, "-test.gocoverdir")
 	})
 	args = append(args, "-test.v", "-test.count=1", "-test.run=^"+tb.Name()+"$", "-test.bench=^"+tb.Name()+"$")
-	script := `mount -t tmpfs none /run && ip link set lo up && exec "$@"`
-	command := exec.CommandContext(tb.Context(), "unshare", slices.Concat(unshare, []string{"sh", "-c", script, "sh"}, args)...)
+	command := exec.CommandContext(tb.Context(), os.Args[0], args...)
 	command.Env = append(os.Environ(), insideVariable+"=1")
+	command.SysProcAttr = &syscall.SysProcAttr{Unshareflags: unix.CLONE_NEWNET | unix.CLONE_NEWNS}
+	if a := command.SysProcAttr; os.Geteuid() != 0 {
+		a.Cloneflags = unix.CLONE_NEWUSER
+		a.UidMappings, a.GidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}, []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}
+	}
 	out, err := command.CombinedOutput()
+	if command.ProcessState == nil {
+		tb.Skipf("this needs leave to make namespaces: %v", err)
+	}
 	require.NoError(tb, err, "%s", out)
 	tb.Logf("%s", out)
 	return false
+}
+
+func raiseLoopback(tb testing.TB) {
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM, 0)
+	require.NoError(tb, err)
+	defer unix.Close(socket)
+	request, err := unix.NewIfreq("lo")
+	require.NoError(tb, err)
+	request.SetUint16(unix.IFF_UP)
+	require.NoError(tb, unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request))
 }
 
 func (f *fleet) shell(script string) string {
@@ -46,11 +59,12 @@ func (f *fleet) shell(script string) string {
 	return string(out)
 }
 
-// namespaces gives each node a network namespace on one bridge, and makes faults with nftables.
+// namespaces gives each node a network namespace on one bridge, and makes faults with nftables. It
+// needs the commands ip and nft.
 type namespaces struct{ hosts int }
 
 func (f *fleet) useNamespaces() {
-	f.shell(`ip link add bridge0 type bridge; ip addr add 10.77.0.254/24 dev bridge0; ip link set bridge0 up`)
+	f.shell(`mount -t tmpfs none /run; ip link add bridge0 type bridge; ip addr add 10.77.0.254/24 dev bridge0; ip link set bridge0 up`)
 	f.network = &namespaces{}
 }
 
