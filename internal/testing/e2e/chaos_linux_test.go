@@ -89,6 +89,8 @@ type fault struct {
 func makeFaults(f *fleet, random *rand.Rand) map[string]int {
 	made, began := map[string]int{}, time.Now()
 	var open []fault
+	schedule := ""
+	defer func() { f.write("faults.txt", schedule) }()
 	mendUntil := func(now time.Duration) {
 		slices.SortFunc(open, func(a, b fault) int { return int(a.ends - b.ends) })
 		for ; len(open) > 0 && open[0].ends <= now; open = open[1:] {
@@ -105,10 +107,14 @@ func makeFaults(f *fleet, random *rand.Rand) map[string]int {
 			continue
 		}
 		time.Sleep(now - time.Since(began))
-		require.False(f, n.hasEnded(), "%s has ended by itself", n)
+		if n.hasEnded() {
+			f.Fatalf("%s has ended by itself: %v", n, n.command.ProcessState)
+		}
 		kinds := append([]linkState{"kill", "freeze"}, f.network.faults(n)...)
 		kind := kinds[random.IntN(len(kinds))]
-		open = append(open, fault{n, now + time.Duration(random.Int64N(int64(8*time.Second))), afflict(n, kind)})
+		length := time.Duration(random.Int64N(int64(8 * time.Second)))
+		open = append(open, fault{n, now + length, afflict(n, kind)})
+		schedule += fmt.Sprintln(time.Now().UTC().Format(time.RFC3339), n, kind, length.Round(time.Millisecond))
 		made[string(kind)]++
 		count++
 	}
