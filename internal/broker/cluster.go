@@ -169,7 +169,7 @@ func (b *Broker) RemoveNode(ctx context.Context, name string) error {
 	// A server knows the names only of the peers that it has met since it started.
 	request := server.JSApiMetaServerRemoveRequest{Server: name, Peer: peerID(name)}
 	err = a.retry(func(ctx context.Context) error { return a.call(ctx, server.JSApiRemoveServer, request, nil) })
-	if hasCode(err, server.JSClusterServerNotMemberErr) {
+	if HasCode(err, server.JSClusterServerNotMemberErr) {
 		return nil
 	}
 	return a.explain(fmt.Sprintf("cannot remove node %q from the store", name), err)

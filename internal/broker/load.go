@@ -88,7 +88,7 @@ func (s *Stream) beginRestore(config server.StreamConfig) (subject string, err e
 		return s.account.try(patience, func(ctx context.Context) error {
 			request := server.JSApiStreamRestoreRequest{Config: config}
 			err := s.account.call(ctx, fmt.Sprintf(server.JSApiStreamRestoreT, s.name), request, &reply)
-			if config.Replicas == maxReplicas && hasCode(err, server.JSClusterNoPeersErrF) {
+			if config.Replicas == maxReplicas && HasCode(err, server.JSClusterNoPeersErrF) {
 				config.Replicas-- // As in create.
 			}
 			return err

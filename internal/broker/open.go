@@ -96,7 +96,7 @@ func (a *Account) create(ctx context.Context, config jetstream.StreamConfig) (je
 		return nil, err
 	}
 	handle, err := a.js.CreateStream(ctx, config)
-	if config.Replicas == maxReplicas && hasCode(err, server.JSClusterNoPeersErrF) {
+	if config.Replicas == maxReplicas && HasCode(err, server.JSClusterNoPeersErrF) {
 		// The third node has not been seen yet. Two copies are as safe as a majority of three.
 		config.Replicas--
 		handle, err = a.js.CreateStream(ctx, config)

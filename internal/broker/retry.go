@@ -99,7 +99,7 @@ func refusalIn(reply []byte) error {
 func isTransient(err error) bool {
 	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
 		const tooManyRequests, unavailable = 429, 503
-		return refusal.Code == tooManyRequests || refusal.Code == unavailable || hasCode(err,
+		return refusal.Code == tooManyRequests || refusal.Code == unavailable || HasCode(err,
 			server.JSStreamOfflineErr, server.JSClusterNotLeaderErr, server.JSClusterNoPeersErrF, server.JSRaftGeneralErrF,
 			server.JSClusterServerMemberChangeInflightErr, server.JSStreamReconfigureInProgressErr)
 	}
@@ -107,7 +107,8 @@ func isTransient(err error) bool {
 		errors.Is(err, jetstream.ErrNoStreamResponse) || errors.Is(err, errUnsettled)
 }
 
-func hasCode(err error, codes ...server.ErrorIdentifier) bool {
+// HasCode reports whether err is a refusal by JetStream with one of the codes.
+func HasCode(err error, codes ...server.ErrorIdentifier) bool {
 	refusal, ok := errors.AsType[*jetstream.APIError](err)
 	return ok && slices.Contains(codes, server.ErrorIdentifier(refusal.ErrorCode))
 }

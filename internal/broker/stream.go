@@ -138,7 +138,7 @@ func (s *Stream) doubt(err error) error {
 }
 
 func isOutOfSequence(err error) bool {
-	return hasCode(err, server.JSStreamWrongLastSequenceErrF, server.JSStreamWrongLastSequenceConstantErr)
+	return HasCode(err, server.JSStreamWrongLastSequenceErrF, server.JSStreamWrongLastSequenceConstantErr)
 }
 
 // lastInRefusal returns the last message according to a refusal for being out of sequence, or 0.

@@ -15,6 +15,8 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/headwater/headwater/internal/broker"
 )
 
 const (
@@ -82,7 +84,7 @@ func (b *Bucket) create(ctx context.Context) error {
 			RePublish: &jetstream.RePublish{Source: b.subject + ">", Destination: b.notices() + ".>", HeadersOnly: true},
 		}
 		_, err := js.CreateStream(ctx, config)
-		if config.Replicas == maxCopies && hasCode(err, server.JSClusterNoPeersErrF) {
+		if config.Replicas == maxCopies && broker.HasCode(err, server.JSClusterNoPeersErrF) {
 			config.Replicas-- // The third copy is made when its node comes.
 			_, err = js.CreateStream(ctx, config)
 		}
@@ -153,7 +155,7 @@ func (b *Bucket) publish(ctx context.Context, m *nats.Msg) (revision uint64, err
 		}
 		return err
 	})
-	if hasCode(err, server.JSStreamWrongLastSequenceErrF) {
+	if broker.HasCode(err, server.JSStreamWrongLastSequenceErrF) {
 		return 0, ErrConflict
 	}
 	if err != nil {
@@ -191,7 +193,7 @@ func (b *Bucket) read(ctx context.Context, request server.JSApiMsgGetRequest) (E
 		}
 		return reply.Error
 	})
-	if hasCode(err, server.JSNoMessageFoundErr) {
+	if broker.HasCode(err, server.JSNoMessageFoundErr) {
 		return Entry{}, nil
 	}
 	if err != nil {

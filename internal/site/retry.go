@@ -5,12 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/headwater/headwater/internal/broker"
 )
 
 const (
@@ -55,14 +56,9 @@ func (s *Site) retry(ctx context.Context, attempt func(context.Context) error) e
 // isTransient reports whether a change of leader, or a write that is on its way, may have caused err.
 func isTransient(err error) bool {
 	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
-		return refusal.Code == http.StatusTooManyRequests || refusal.Code == http.StatusServiceUnavailable || hasCode(err,
+		return refusal.Code == http.StatusTooManyRequests || refusal.Code == http.StatusServiceUnavailable || broker.HasCode(err,
 			server.JSStreamOfflineErr, server.JSClusterNotLeaderErr, server.JSClusterNoPeersErrF, server.JSRaftGeneralErrF,
 			server.JSStreamDuplicateMessageConflict, server.JSStreamWrongLastSequenceConstantErr)
 	}
 	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrNoResponders) || errors.Is(err, jetstream.ErrNoStreamResponse)
-}
-
-func hasCode(err error, codes ...server.ErrorIdentifier) bool {
-	refusal, ok := errors.AsType[*jetstream.APIError](err)
-	return ok && slices.Contains(codes, server.ErrorIdentifier(refusal.ErrorCode))
 }
