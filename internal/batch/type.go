@@ -75,7 +75,19 @@ type Type struct {
 	// Precision is the digits of a second that a timestamp shows when it is cast to a string.
 	// It never changes how a value is held.
 	Precision uint8
+	Form      Form
 }
+
+// Form says what the values of a STRING column stand for. It changes only how formats read and
+// write them.
+type Form uint8
+
+// The forms.
+const (
+	Text   Form = iota
+	Binary      // Any bytes. Formats have them in base64.
+	JSON        // A JSON value. The JSON format has it as it is, not in a string.
+)
 
 // Of returns the plain type of a kind. A timestamp gets precision 3, as event times have.
 func Of(k Kind) Type {

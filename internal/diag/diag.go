@@ -12,6 +12,8 @@ import (
 type Source struct {
 	Name string
 	Text string
+	// Line, if not zero, makes the source one line of a Go file, whose text is not at hand.
+	Line int
 }
 
 // Pos is a byte offset in a source. The zero Pos is nowhere.
@@ -51,6 +53,9 @@ func (p Pos) line() (number int, before, after string) {
 func (p Pos) String() string {
 	if p.Source == nil {
 		return ""
+	}
+	if p.Source.Line > 0 {
+		return fmt.Sprintf("%s:%d", p.Source.Name, p.Source.Line)
 	}
 	line, column := p.LineColumn()
 	return fmt.Sprintf("%s:%d:%d", p.Source.Name, line, column)
@@ -95,7 +100,7 @@ const excerptRunes = 100
 // Detail returns the lines that follow the message: the source with a caret, and the hint.
 func (e *Error) Detail() string {
 	var out strings.Builder
-	if e.Pos.Source != nil {
+	if e.Pos.Source != nil && e.Pos.Source.Line == 0 {
 		_, head, tail := e.Pos.line()
 		before := []rune(Printable(strings.ReplaceAll(head, "\t", "    ")))
 		after := []rune(Printable(strings.ReplaceAll(tail, "\t", "    ")))

@@ -227,7 +227,7 @@ func ofMost(times []progress.Time) progress.Time {
 func (c *change) addVersion(effect api.Effect) int {
 	number := c.result.Previous + 1
 	c.result.Effect = effect
-	c.pipeline.Versions = append(c.pipeline.Versions, Version{api.Version{Version: number, Submitted: c.Time, Effect: effect}, Text{c.File, c.SQL}})
+	c.pipeline.Versions = append(c.pipeline.Versions, Version{api.Version{Version: number, Submitted: c.Time, Effect: effect}, Text{File: c.File, SQL: c.SQL}})
 	return number
 }
 

@@ -1,9 +1,11 @@
 package fleet
 
 import (
+	"path/filepath"
 	"sync"
 
 	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/flow"
 	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/sql"
 )
@@ -24,7 +26,7 @@ func (c *Graphs) Compile(text Text) (*graph.Graph, error) {
 	if g := c.compiled[text]; g != nil {
 		return g, nil
 	}
-	g, err := sql.Compile(&diag.Source{Name: text.File, Text: text.SQL})
+	g, err := text.compile()
 	if err != nil {
 		return nil, err
 	}
@@ -33,4 +35,15 @@ func (c *Graphs) Compile(text Text) (*graph.Graph, error) {
 	}
 	c.compiled[text] = g
 	return g, nil
+}
+
+func (t Text) compile() (*graph.Graph, error) {
+	if t.Flow == "" {
+		return sql.Compile(&diag.Source{Name: t.File, Text: t.SQL})
+	}
+	program, err := flow.Decode(t.Flow)
+	if err != nil {
+		return nil, err
+	}
+	return program.Compile(filepath.Dir(t.File))
 }

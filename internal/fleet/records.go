@@ -183,6 +183,8 @@ type Version struct {
 type Text struct {
 	File string `json:"file"`
 	SQL  string `json:"sql"`
+	// Flow, in place of SQL, is the encoded flow.Program of a Go program.
+	Flow string `json:"flow,omitempty"`
 }
 
 // Run is the life of one state. A change that keeps state goes on in the same run.

@@ -37,8 +37,9 @@ type Scope string
 
 // The scopes.
 const (
-	Local  Scope = "local"
-	Global Scope = "global"
+	Local    Scope = "local"
+	Regional Scope = "regional"
+	Global   Scope = "global"
 )
 
 // Table is a type of stream, as CREATE TABLE declares it.
@@ -57,9 +58,12 @@ type Node struct {
 	Inputs []*Node
 	Schema batch.Schema
 	Pos    diag.Pos
+	// In a Go pipeline, Name is the operator's, and Task is the group that the user has put it in, or nil.
+	Name string
+	Task *Task
 }
 
-// Op is a pointer to one of the operator types below.
+// Op is a pointer to one of the operator types of this package.
 type Op interface{ op() }
 
 // Scan reads every instance of a table. Its output is the Read columns, then the Computed ones.

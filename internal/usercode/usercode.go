@@ -1,0 +1,33 @@
+// Package usercode is what operators know of the Go code that users write: it takes columns and
+// makes columns, and it may fail or panic. Package typed makes such code of typed functions.
+package usercode
+
+import "github.com/headwater/headwater/internal/batch"
+
+// Instance is one of the parallel copies of an operator at one site.
+type Instance struct {
+	Operator     string // For messages.
+	Site, Region string
+	Index, Count int
+}
+
+// Mapper is an instance of code that takes one row at a time and keeps nothing that a checkpoint
+// must hold. One goroutine at a time uses it.
+type Mapper interface {
+	// Map takes the given rows of in, which ascend. For each row that it makes it appends a value to
+	// every column of out, and the input row to from, which it returns. An input row for which the
+	// code fails or panics makes nothing, and is added to failed.
+	Map(in []*batch.Column, rows []uint32, out []*batch.Column, from []uint32, failed *batch.Failures) []uint32
+}
+
+// NewMapper starts an instance. Its error fails the task.
+type NewMapper func(Instance) (Mapper, error)
+
+// Router is code that chooses an instance for each row.
+type Router interface {
+	// Route appends rows to the lists of the instances that are to take them, or adds them to failed.
+	Route(in []*batch.Column, rows []uint32, instances [][]uint32, failed *batch.Failures)
+}
+
+// NewRouter returns the router of an operator.
+type NewRouter func(operator string) Router
