@@ -74,6 +74,12 @@ func Bind(name string, distinct bool, args []batch.Type) (Function, error) {
 	}
 }
 
+// Planned returns a function that stands in, for planning, for one whose code is in another
+// process. It has no states.
+func Planned(result batch.Type, partial batch.Schema) Function {
+	return &function{result, partial, func() State { panic("aggregate: a function that is only planned was run") }}
+}
+
 func numberHint(name string, arg batch.Type) string {
 	switch arg.Kind {
 	case batch.Bool:

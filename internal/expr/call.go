@@ -80,9 +80,9 @@ func typeList(args []*Expr) string {
 
 func errorf(format string, args ...any) *diag.Error { return diag.Errorf(diag.Pos{}, format, args...) }
 
-// Constant returns the value of e. ok is false if e reads a column or Varies.
+// Constant returns the value of e. ok is false if e reads a column, calls a user's function, or Varies.
 func Constant(e *Expr, env Env) (v batch.Value, ok bool, err error) {
-	if e.Varies() || e.contains(func(e *Expr) bool { return e.Op == OpColumn }) {
+	if e.Varies() || e.contains(func(e *Expr) bool { return e.Op == OpColumn || e.Op == OpCall && e.def.user }) {
 		return batch.Value{}, false, nil
 	}
 	var failed batch.Failures

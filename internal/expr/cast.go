@@ -2,9 +2,11 @@ package expr
 
 import (
 	"bytes"
+	"encoding/json"
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/scalar"
@@ -22,7 +24,7 @@ func Cast(e *Expr, to batch.Type) (*Expr, error) {
 	from := e.Type.Kind
 	numeric := func(k batch.Kind) bool { return k.IsNumber() || k == batch.Bool }
 	switch {
-	case from == to.Kind, from == batch.Null, to.Kind == batch.String, numeric(from) && numeric(to.Kind),
+	case from == to.Kind, from == batch.Null, to.Kind == batch.String && to.Form != batch.JSON, numeric(from) && numeric(to.Kind),
 		from == batch.String && (numeric(to.Kind) || to.Kind == batch.Timestamp):
 		return convert(e, to), nil
 	}
@@ -42,10 +44,11 @@ func Cast(e *Expr, to batch.Type) (*Expr, error) {
 }
 
 // Assign converts e for a column of type to, as far as that may happen without a CAST: NULL to
-// anything, an integer to any number (checked), and a timestamp to any precision (not truncated).
+// anything, an integer to any number (checked), a timestamp to any precision (not truncated),
+// and a string to any form (checked).
 func Assign(e *Expr, to batch.Type) (*Expr, error) {
 	switch from := e.Type.Kind; {
-	case e.Type == to, from == batch.Null, from.IsInteger() && to.Kind.IsNumber():
+	case e.Type == to, from == batch.Null, from.IsInteger() && to.Kind.IsNumber(), from == batch.String && to.Kind == from:
 		return convert(e, to), nil
 	case from == to.Kind:
 		return &Expr{Op: OpCall, Type: to, Name: assignForm.names, Args: []*Expr{e}, def: assignForm}, nil
@@ -84,6 +87,9 @@ func castMayFail(e *Expr) bool {
 func cast(n *node) {
 	from, to := n.in[0].Type.Kind, n.out.Type.Kind
 	switch {
+	case to == batch.String && from == to:
+		n.inheritNulls(n.in)
+		n.fillTexts(appendInForm)
 	case to == batch.String:
 		n.inheritNulls(n.in)
 		n.fillTexts(appendAsText)
@@ -102,6 +108,22 @@ func cast(n *node) {
 	default:
 		fill(n, &n.out.Ints, narrow)
 	}
+}
+
+// appendInForm fails a string that is not of the result's form.
+func appendInForm(n *node, dst []byte) []byte {
+	text := n.text(0)
+	switch form := n.out.Type.Form; {
+	case form != batch.Binary && !utf8.Valid(text):
+		n.fail("not valid UTF-8")
+	case form == batch.JSON:
+		out := bytes.NewBuffer(dst)
+		if json.Compact(out, text) == nil { // Without line breaks, so that it fits in a record.
+			return out.Bytes()
+		}
+		n.fail("not valid JSON")
+	}
+	return append(dst, text...)
 }
 
 func appendAsText(n *node, dst []byte) []byte {

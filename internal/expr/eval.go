@@ -82,7 +82,7 @@ func (p *pass) compile(e *Expr) *node {
 		n.constant = true
 	case OpCall:
 		n.in, n.canFail = make([]vector, len(e.Args)), e.failsItself()
-		foldable := e.def.reads == readsArguments || e.def.reads == readsPlace
+		foldable := !e.def.user && (e.def.reads == readsArguments || e.def.reads == readsPlace)
 		for _, arg := range e.Args {
 			child := p.compile(arg)
 			n.args = append(n.args, child)

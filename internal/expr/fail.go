@@ -57,7 +57,12 @@ func (n *node) report(cause string) {
 	if n.sql == "" {
 		n.sql = clip(n.expr.String(), maxExprBytes)
 	}
-	n.failures.Add(n.row, diag.Printable(cause+" in "+n.sql+n.describeArguments()))
+	// A panic's stack follows its first line.
+	var stack string
+	if end := strings.IndexByte(cause, '\n'); end >= 0 && n.expr.Op == OpCall && n.expr.def.user {
+		cause, stack = cause[:end], cause[end:]
+	}
+	n.failures.Add(n.row, diag.Printable(cause+" in "+n.sql+n.describeArguments())+stack)
 }
 
 // describeArguments gives the values that the call's text does not show.

@@ -20,6 +20,8 @@ type definition struct {
 	// lazy says that run evaluates the arguments itself, each for the rows that need it.
 	lazy  bool
 	reads reads
+	// user says that run is a user's code, which may be called only for real rows.
+	user bool
 }
 
 // reads says what a function looks at besides its arguments and the time zone.

@@ -121,11 +121,23 @@ func Common(a, b batch.Type) (batch.Type, bool) {
 	case b.Kind == batch.Null:
 		return a, true
 	case a.Kind == b.Kind:
-		return batch.Type{Kind: a.Kind, Precision: max(a.Precision, b.Precision)}, true
+		return batch.Type{Kind: a.Kind, Precision: max(a.Precision, b.Precision), Form: commonForm(a.Form, b.Form)}, true
 	case a.Kind.IsNumber() && b.Kind.IsNumber():
 		return batch.Of(max(a.Kind, b.Kind)), true
 	default:
 		return batch.Type{}, false
+	}
+}
+
+// commonForm relies on JSON being text, and text being bytes.
+func commonForm(a, b batch.Form) batch.Form {
+	switch {
+	case a == b:
+		return a
+	case a == batch.Binary || b == batch.Binary:
+		return batch.Binary
+	default:
+		return batch.Text
 	}
 }
 

@@ -3,25 +3,20 @@
 package sql
 
 import (
+	"slices"
+
 	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/expr"
 	"github.com/headwater/headwater/internal/graph"
-	"github.com/headwater/headwater/internal/sql/syntax"
 )
 
 // Compile returns the optimised graph of a pipeline. Its error is a *diag.Error.
 func Compile(src *diag.Source) (*graph.Graph, error) {
-	b, err := bind(src)
+	s, err := bind(src)
 	if err != nil {
 		return nil, err
 	}
-	for _, pass := range []func() error{b.graph.Optimize, b.checkMissingSites, b.markCorrections} {
-		if err := pass(); err != nil {
-			return nil, err
-		}
-	}
-	warnOfLoops(b.graph)
-	return b.graph, nil
+	return s.Finish()
 }
 
 // binder holds what the statements so far have declared and built.
@@ -33,45 +28,31 @@ type binder struct {
 	shapes  map[*expr.Expr]shape
 	terms   int // Counted towards maxPipelineTerms.
 
+	// keepsTime makes event time go along with rows where no query selects it, as Go may read them.
+	keepsTime bool
+
+	library   Library
 	functions []string // The scalar ones, listed at the first call.
 
 	maxWaitPos   diag.Pos
 	missingSites map[*expr.Expr]diag.Pos // Each call of MISSING_SITES.
 }
 
-func bind(src *diag.Source) (*binder, error) {
-	statements, err := syntax.Parse(src)
+func bind(src *diag.Source) (*Script, error) {
+	s, err := NewScript(Library{}, []*diag.Source{src}, nil)
 	if err != nil {
 		return nil, err
 	}
-	b := &binder{
-		graph: &graph.Graph{}, sinks: map[*graph.Table]*graph.Node{},
-		shapes: map[*expr.Expr]shape{}, missingSites: map[*expr.Expr]diag.Pos{},
-	}
-	if err := b.settings(statements); err != nil {
+	s.binder.keepsTime = false
+	if err := s.Exec(src); err != nil {
 		return nil, err
 	}
-	writes := false
-	for _, statement := range statements {
-		switch s := statement.(type) {
-		case *syntax.CreateTable:
-			err = b.createTable(s)
-		case *syntax.CreateView:
-			err = b.createView(s)
-		case *syntax.Insert:
-			err, writes = b.insert(s), true
-		case *syntax.Output:
-			err, writes = b.output(s), true
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	if !writes {
+	writes := func(n *graph.Node) bool { _, ok := n.Op.(*graph.Sink); return ok }
+	if !slices.ContainsFunc(s.Graph().Nodes, writes) {
 		return nil, diag.Errorf(diag.Pos{Source: src}, "the pipeline has no SELECT or INSERT, so it would do nothing").
-			WithHint("end it with a query, such as SELECT * FROM %s;", b.catalog.example())
+			WithHint("end it with a query, such as SELECT * FROM %s;", s.binder.catalog.example())
 	}
-	return b, nil
+	return s, nil
 }
 
 func unsupported(pos diag.Pos, what, instead string) error {

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/headwater/headwater/internal/aggregate"
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/expr"
@@ -128,7 +127,7 @@ func (s *scope) apply(pos diag.Pos, name string, args ...*expr.Expr) (*expr.Expr
 	if err := s.checkExpr(pos, &expr.Expr{Op: expr.OpCall, Args: args}); err != nil {
 		return nil, err
 	}
-	e, err := expr.Call(name, args...)
+	e, err := s.library.call(name, args)
 	if err != nil {
 		return nil, locate(err, pos)
 	}
@@ -179,7 +178,7 @@ func (s *scope) call(c *syntax.Call) (*expr.Expr, error) {
 		if time, months, ok := monthShift(c); ok {
 			return s.addMonths(c, time, months)
 		}
-	case aggregate.Known(c.Name):
+	case s.library.isAggregate(c.Name):
 		if s.aggregate != nil {
 			return s.aggregate(c)
 		}
@@ -233,12 +232,12 @@ func stringLiteral(text string) *expr.Expr {
 // checkFunction refuses a call that is not of a scalar function, before its arguments are read.
 func (s *scope) checkFunction(c *syntax.Call) error {
 	if s.functions == nil {
-		s.functions = expr.FunctionNames()
+		s.functions = s.library.functionNames()
 	}
 	if slices.Contains(s.functions, c.Name) {
 		if c.Star || c.Distinct || c.Filter != nil {
 			return diag.Errorf(c.Position(), "%s is not an aggregate, so it takes no *, DISTINCT or FILTER", c.Name).
-				WithHint("%s", diag.Suggest("", "aggregates", aggregate.Names()))
+				WithHint("%s", diag.Suggest("", "aggregates", s.library.aggregateNames()))
 		}
 		return nil
 	}
@@ -246,7 +245,7 @@ func (s *scope) checkFunction(c *syntax.Call) error {
 		return unsupported(c.Position(), c.Name+"()", instead)
 	}
 	err := diag.Errorf(c.Position(), "unknown function %s", c.Name)
-	if near, ok := diag.Nearest(c.Name, slices.Concat(aggregate.Names(), s.functions)); ok {
+	if near, ok := diag.Nearest(c.Name, slices.Concat(s.library.aggregateNames(), s.functions)); ok {
 		return err.WithHint("did you mean %s?", near)
 	}
 	return err.WithHint(listedFunctions)

@@ -198,6 +198,12 @@ func (g *grouping) call(c *syntax.Call, aliases *names) (*expr.Expr, error) {
 		}
 	}
 	call := graph.Call{Name: c.Name, Distinct: c.Distinct, Text: callText(c, args, filter)}
+	if user, ok := g.library.Aggregates[c.Name]; ok {
+		if args, err = user.pass(c, args); err != nil {
+			return nil, err
+		}
+		call.Name, call.Function = c.Name+" "+user.Shape, user.Function
+	}
 	if filter != nil {
 		if args, err = s.filtered(c.Position(), args, filter); err != nil {
 			return nil, err
@@ -210,8 +216,10 @@ func (g *grouping) call(c *syntax.Call, aliases *names) (*expr.Expr, error) {
 	identity := fmt.Sprint(c.Name, c.Distinct, call.Args)
 	index, repeated := g.calls[identity]
 	if !repeated {
-		if call.Function, err = aggregate.Bind(c.Name, c.Distinct, types); err != nil {
-			return nil, locate(err, c.Position())
+		if call.Function == nil {
+			if call.Function, err = aggregate.Bind(c.Name, c.Distinct, types); err != nil {
+				return nil, locate(err, c.Position())
+			}
 		}
 		index, g.op.Calls = len(g.op.Calls), append(g.op.Calls, call)
 		g.calls[identity] = index

@@ -33,32 +33,37 @@ type reach struct{ operators, chain int }
 
 // add appends a node to the graph, if the limits allow.
 func (b *binder) add(pos diag.Pos, op graph.Op, schema batch.Schema, inputs ...*graph.Node) (*graph.Node, error) {
+	n := &graph.Node{Op: op, Inputs: inputs, Schema: schema, Pos: pos}
+	return n, b.append(n)
+}
+
+func (b *binder) append(n *graph.Node) error {
 	r := reach{1, 1}
-	for _, in := range inputs {
+	for _, in := range n.Inputs {
 		r.operators += b.reaches[in.ID].operators
 		r.chain = max(r.chain, b.reaches[in.ID].chain+1)
 	}
 	switch {
 	case len(b.graph.Nodes) >= maxOperators:
-		return nil, diag.Errorf(pos, "the pipeline has more than the limit of %d operators", maxOperators).
+		return diag.Errorf(n.Pos, "the pipeline has more than the limit of %d operators", maxOperators).
 			WithHint("split it into several pipelines")
 	case r.operators > maxOperators:
-		return nil, diag.Errorf(pos, "with its views written out, this query has more than the limit of %d operators", maxOperators).
+		return diag.Errorf(n.Pos, "with its views written out, this query has more than the limit of %d operators", maxOperators).
 			WithHint("a view counts each time that it is read; look for views that read the one before more than once")
 	case r.chain > maxChain:
-		return nil, diag.Errorf(pos, "rows would pass through more than the limit of %d operators in a row", maxChain).
+		return diag.Errorf(n.Pos, "rows would pass through more than the limit of %d operators in a row", maxChain).
 			WithHint("use fewer layers of views")
 	}
 	terms := 0
-	for _, f := range schema {
+	for _, f := range n.Schema {
 		terms += 1 + len(f.Name)/termBytes
 	}
-	if err := b.spend(pos, terms); err != nil {
-		return nil, err
+	if err := b.spend(n.Pos, terms); err != nil {
+		return err
 	}
-	n := &graph.Node{ID: len(b.graph.Nodes), Op: op, Inputs: inputs, Schema: schema, Pos: pos}
+	n.ID = len(b.graph.Nodes)
 	b.graph.Nodes, b.reaches = append(b.graph.Nodes, n), append(b.reaches, r)
-	return n, nil
+	return nil
 }
 
 func (b *binder) spend(pos diag.Pos, terms int) error {

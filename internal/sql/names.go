@@ -70,12 +70,14 @@ type catalog struct {
 	outer   *catalog
 }
 
-// entry is a table, or the relation of a view or a named query.
+// entry is a table, or the relation of a view or a named query. With neither, it is a table of Go's.
 type entry struct {
 	name  syntax.Name
 	table *table
 	view  *relation
 }
+
+func (e *entry) reserved() bool { return e.table == nil && e.view == nil }
 
 // taken reports whether name is declared here already, which is a mistake unless it is allowed.
 func (c *catalog) taken(name syntax.Name, allowed bool) (bool, error) {
@@ -93,6 +95,15 @@ func (c *catalog) add(e *entry) {
 }
 
 func (c *catalog) find(name syntax.Name) (*entry, error) {
+	e, err := c.lookUp(name)
+	if err == nil && e.reserved() {
+		return nil, diag.Errorf(name.Pos, "table %q is declared in Go, at %s, so SQL cannot use it", e.name.Text, e.name.Pos).
+			WithHint("to read a Go stream, name it with its View method first; to write to a table, declare it with CREATE TABLE")
+	}
+	return e, err
+}
+
+func (c *catalog) lookUp(name syntax.Name) (*entry, error) {
 	// An exact match in an outer catalog beats one in another case here.
 	var near *catalog
 	var all []string

@@ -88,7 +88,9 @@ type item struct {
 // star returns the items that * stands for.
 func (r *relation) star(pos diag.Pos) (items []item) {
 	for i, value := range r.values() {
-		items = append(items, item{pos, r.names.list[i], value})
+		if !r.columns[i].hidden {
+			items = append(items, item{pos, r.names.list[i], value})
+		}
 	}
 	return items
 }
@@ -188,7 +190,7 @@ func (b *binder) selectItems(pos diag.Pos, r *relation, items []item) (*relation
 		if it.value.Op == expr.OpColumn {
 			c = traits[it.value.Column]
 		}
-		c.index = i
+		c.index, c.hidden = i, false
 		exprs, out.columns = append(exprs, it.value), append(out.columns, c)
 		out.names.add(it.name)
 	}
@@ -203,6 +205,10 @@ func (b *binder) selectItems(pos diag.Pos, r *relation, items []item) (*relation
 			return at
 		}
 		out.window = &windowing{r.window.windows, carry(r.window.time), carry(r.window.end)}
+	}
+	if time := r.time(); b.keepsTime && time >= 0 && out.time() < 0 {
+		out.kept = new(len(exprs))
+		exprs, list = append(exprs, r.ref(time)), append(list, keptTimeName)
 	}
 	var err error
 	out.node, err = b.project(pos, r.node, exprs, list)
@@ -232,6 +238,10 @@ func (b *binder) union(q *syntax.Union, tables *catalog) (*relation, error) {
 			schema = append(schema, batch.Field{Name: e.Name, Type: e.Type})
 		}
 	}
+	if b.keepsTime && out.time() < 0 && !slices.ContainsFunc(branches, func(r *relation) bool { return r.time() < 0 }) {
+		out.kept = new(len(schema))
+		schema = append(schema, batch.Field{Name: keptTimeName, Type: batch.Type{Kind: batch.Timestamp, Precision: 6}})
+	}
 	schema = graph.DistinctNames(schema)
 	inputs := make([]*graph.Node, len(branches))
 	for i, r := range branches {
@@ -244,6 +254,9 @@ func (b *binder) union(q *syntax.Union, tables *catalog) (*relation, error) {
 		}
 		if out.window != nil {
 			exprs = append(exprs, r.carried()...)
+		}
+		if out.kept != nil {
+			exprs = append(exprs, r.ref(r.time()))
 		}
 		if inputs[i], err = b.project(pos, r.node, exprs, schema.Names()); err != nil {
 			return nil, err

@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/headwater/headwater/internal/batch"
@@ -21,13 +22,17 @@ type relation struct {
 	label   string     // For messages, as in `table "t"`.
 	alias   string     // What may stand before a dot.
 	untimed *table     // A table without a WATERMARK that the rows come from, to blame in a hint.
+	kept    *int       // The column of the node that is event time, if none of columns is; or nil.
 }
 
 type column struct {
 	index     int  // In the node's schema.
 	eventTime bool // The watermark holds for it, so windows may be made from it.
+	hidden    bool // * leaves it out.
 	bound     bound
 }
+
+func (c column) isEventTime() bool { return c.eventTime }
 
 // bound says which of graph.WindowColumns a column is a copy of.
 type bound uint8
@@ -102,6 +107,17 @@ func (r *relation) eventTime() (string, bool) {
 	return "", false
 }
 
+// time returns the column of the node that is event time, or -1.
+func (r *relation) time() int {
+	if i := slices.IndexFunc(r.columns, column.isEventTime); i >= 0 {
+		return r.columns[i].index
+	}
+	if r.kept != nil {
+		return *r.kept
+	}
+	return -1
+}
+
 func (r *relation) tumbleExample() string {
 	table, time := r.alias, "ts"
 	if table == "" {
@@ -118,6 +134,10 @@ func (r relation) renamed(columns []syntax.Name) (*relation, error) {
 	if len(columns) == 0 {
 		return &r, nil
 	}
+	if time := r.time(); time >= 0 {
+		r.kept = &time
+	}
+	r.columns = slices.DeleteFunc(slices.Clone(r.columns), func(c column) bool { return c.hidden })
 	if len(columns) != len(r.columns) {
 		return nil, diag.Errorf(columns[0].Pos, "the list names %s, but the query has %d", countColumns(len(columns)), len(r.columns)).
 			WithHint("give one name for each of %s", brief(r.names.list))

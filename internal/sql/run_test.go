@@ -187,6 +187,6 @@ func TestPassesKeepTheAnswer(t *testing.T) {
 		require.Nil(t, mistake, "%v", mistake)
 		b, err := bind(&diag.Source{Name: "p.sql", Text: text})
 		require.NoError(t, err)
-		require.Equal(t, run(t, b.graph, rows), run(t, optimised, rows))
+		require.Equal(t, run(t, b.Graph(), rows), run(t, optimised, rows))
 	})
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/option"
-	"github.com/headwater/headwater/internal/sql/syntax"
 )
 
 const (
@@ -35,19 +34,15 @@ func tuningKeys() []string {
 }
 
 // settings applies every SET, wherever it stands: they hold for the whole pipeline.
-func (b *binder) settings(statements []syntax.Statement) error {
+func (b *binder) settings(list option.List) error {
 	b.graph.Settings = graph.Settings{Zone: time.UTC, MaxStateBytes: graph.DefaultMaxStateBytes}
 	first := map[string]option.Option{}
-	for _, statement := range statements {
-		set, ok := statement.(*syntax.Set)
-		if !ok {
-			continue
-		}
+	for _, set := range list {
 		earlier, repeated := first[set.Key]
 		switch {
 		case !repeated:
-			first[set.Key] = set.Option
-			if err := b.set(set.Option); err != nil {
+			first[set.Key] = set
+			if err := b.set(set); err != nil {
 				return err
 			}
 		case earlier.Value != set.Value && slices.Contains([]string{zoneKey, memoryKey, waitKey, modeKey}, set.Key):

@@ -13,7 +13,7 @@ import (
 	"github.com/headwater/headwater/internal/sql/syntax"
 )
 
-// table is a declared table, with what only SQL knows of it.
+// table is a declared table, with what only SQL knows of it. One that stands for a Go stream has only rows.
 type table struct {
 	*graph.Table
 	scope graph.Scope

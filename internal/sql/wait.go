@@ -83,6 +83,15 @@ func (b *binder) checkMissingSites() error {
 			}
 		case *graph.Filter:
 			out.rows, out.columns = cmp.Or(in.rows, in.in(op.Condition)), in.columns
+		case *graph.Func:
+			for _, column := range op.Reads {
+				out.rows = cmp.Or(out.rows, in.columns[column])
+			}
+			for i, column := range op.Carry {
+				out.columns[len(n.Schema)-len(op.Carry)+i] = in.columns[column]
+			}
+		case *graph.Process:
+			out.windowed, out.rows = false, cmp.Or(in.rows, cmp.Or(in.columns...))
 		default:
 			copy(out.columns, in.columns)
 		}

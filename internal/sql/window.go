@@ -63,7 +63,7 @@ func (b *binder) window(w *syntax.Window, tables *catalog) (*relation, error) {
 			name = list[i]
 		}
 		out.names.add(name)
-		out.columns = append(out.columns, column{index: i})
+		out.columns = append(out.columns, column{index: i, hidden: r.columns[i].hidden})
 	}
 	for _, f := range graph.WindowColumns {
 		out.names.add(f.Name)
@@ -84,6 +84,9 @@ func (r *relation) notEventTime(name syntax.Name, i int) error {
 			return err.WithHint("after a window, the WATERMARK holds for window_time: select that in %s, and use it here", r.label)
 		}
 		return err.WithHint("in %s, select the WATERMARK column unchanged (or window_time, after a window), in every branch of a UNION ALL", r.label)
+	}
+	if r.untimed.Table == nil {
+		return err.WithHint("%s is a Go stream without event time; give each of its sources the option EventTime", r.untimed.rows.label)
 	}
 	// Name the column that was asked for if the table has it, or else any timestamp.
 	rows, time := r.untimed.rows, ""
