@@ -38,6 +38,13 @@ type State interface {
 	Trim()
 }
 
+// Fallible is a State that may fail to take a row, as one that runs a user's code does.
+type Fallible interface {
+	State
+	// TryAdd is Add, but leaves out the rows that it cannot take, and adds those to failed.
+	TryAdd(groups, rows []uint32, args []*batch.Column, failed *batch.Failures)
+}
+
 // Set is a State whose partials are sets that only grow, so that one may be too large to send at
 // once or to save again and again. Merging the pieces of a partial, in any order and any number of
 // times, is the same as merging the partial.

@@ -98,5 +98,20 @@ type Failure struct {
 // Failures collects failed rows, in any order. A row may appear more than once.
 type Failures []Failure
 
+// Spared returns the indexes in rows of those that have not failed.
+func (f Failures) Spared(rows []uint32) []uint32 {
+	bad := make(map[uint32]bool, len(f))
+	for _, failure := range f {
+		bad[failure.Row] = true
+	}
+	spared := make([]uint32, 0, len(rows))
+	for i, row := range rows {
+		if !bad[row] {
+			spared = append(spared, uint32(i))
+		}
+	}
+	return spared
+}
+
 // Add notes that a row failed.
 func (f *Failures) Add(row int, reason string) { *f = append(*f, Failure{uint32(row), reason}) }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/headwater/headwater/internal/aggregate"
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/progress"
@@ -36,7 +37,8 @@ type Aggregate struct {
 	out, kept        *batch.Batch
 	transit          *batch.Batch // Partials on their way to a window's pane or a checkpoint.
 	rest             []int        // For each call, where the next piece of its set ends.
-	sieve            sieve
+	sieve            sieve        // For the output.
+	refused          sieve        // For the input.
 }
 
 // NewAggregate returns the operator for one role of a graph.Aggregate.
@@ -104,14 +106,37 @@ func (a *Aggregate) someRows(b *batch.Batch, rows []uint32) error {
 	}
 	for _, p := range a.touched {
 		groups := a.assign(p, a.pick(b, a.op.Keys), p.rows)
-		for i, call := range a.op.Calls {
-			p.states[i].Add(groups, p.rows, a.pick(b, call.Args))
-		}
+		a.add(p, b, groups)
 		if err := a.settle(p, groups); err != nil {
 			return err
 		}
 	}
-	return nil
+	if len(a.refused.failed) == 0 {
+		return nil
+	}
+	_, err := a.refused.reject(b, a.input(), a.Discards)
+	return err
+}
+
+// add folds the rows that belong to p into its groups. The calls that may refuse a row go first, so
+// that the others do not count it.
+func (a *Aggregate) add(p *pane, b *batch.Batch, groups []uint32) {
+	rows := p.rows
+	for i, call := range a.op.Calls {
+		if state, ok := p.states[i].(aggregate.Fallible); ok {
+			known := len(a.refused.failed)
+			state.TryAdd(groups, rows, a.pick(b, call.Args), &a.refused.failed)
+			if len(a.refused.failed) > known && len(a.op.Calls) > 1 {
+				taken := a.refused.failed[known:].Spared(rows)
+				groups, rows = batch.Gather(nil, groups, taken), batch.Gather(nil, rows, taken)
+			}
+		}
+	}
+	for i, call := range a.op.Calls {
+		if _, ok := p.states[i].(aggregate.Fallible); !ok {
+			p.states[i].Add(groups, rows, a.pick(b, call.Args))
+		}
+	}
 }
 
 // deal sorts rows into the panes that they belong to, which it lists in touched, and discards the

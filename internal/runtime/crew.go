@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/headwater/headwater/internal/crew"
 	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/operator"
 	"github.com/headwater/headwater/internal/plan"
@@ -18,7 +17,7 @@ type Crew struct {
 	Nodes   []string              // The live ones, sorted, with Self.
 	Sources map[string]CrewSource // By table. Only Self has one that is not listed.
 	// Call starts a conversation with another node, which passes it and hello to Assist.
-	Call func(ctx context.Context, node string, hello []byte) (*crew.Conn, error)
+	Call func(ctx context.Context, node string, hello []byte) (Conversation, error)
 }
 
 // CrewSource says which of a site's nodes have a table.
@@ -31,7 +30,7 @@ type CrewSource struct {
 
 // Assist does the part of a task that its owner asks for in hello, until the conversation ends: it
 // reads some splits of a table, or holds a shard of a keyed step. It keeps nothing.
-func Assist(ctx context.Context, conn *crew.Conn, hello []byte, p *plan.Plan, task *plan.Task, host *Host, node string) error {
+func Assist(ctx context.Context, conn Conversation, hello []byte, p *plan.Plan, task *plan.Task, host *Host, node string) error {
 	return assist(ctx, conn, hello, p, task, host, node)
 }
 
@@ -40,10 +39,10 @@ type assistant struct {
 	memo
 	*Task
 	job
-	talk conversation
+	talk Conversation
 }
 
-func assist(ctx context.Context, talk conversation, hello []byte, p *plan.Plan, task *plan.Task, host *Host, node string) (err error) {
+func assist(ctx context.Context, talk Conversation, hello []byte, p *plan.Plan, task *plan.Task, host *Host, node string) (err error) {
 	defer catch(&err)
 	j, err := parseJob(hello)
 	if err != nil {
@@ -90,7 +89,7 @@ func reach(scan *plan.Step) (stateless, outlets []*plan.Step) {
 			continue
 		}
 		switch step.Node.Op.(type) {
-		case *graph.Filter, *graph.Project, *graph.Window, *graph.Union:
+		case *graph.Filter, *graph.Project, *graph.Window, *graph.Union, *graph.Func, *graph.Order, *graph.OnTime:
 			near[step] = step.Kind == plan.Whole
 		}
 		if near[step] {

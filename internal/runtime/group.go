@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync"
+
+	"github.com/headwater/headwater/internal/usercode"
 )
 
 // panicError is a broken invariant. It ends its task, and leaves the process's others alone.
@@ -19,7 +21,13 @@ func (e *panicError) Error() string {
 
 // catch, when deferred, turns a panic into an error.
 func catch(err *error) {
-	if value := recover(); value != nil {
+	switch value := recover().(type) {
+	case nil:
+	case *usercode.Panic:
+		*err = value
+	case usercode.Fault:
+		*err = value.Err
+	default:
 		*err = &panicError{value, debug.Stack()}
 	}
 }

@@ -92,6 +92,12 @@ func (t *Task) newStateless(step *plan.Step, discards operator.Discards, next op
 		return operator.NewProject(c, op)
 	case *graph.Window:
 		return operator.NewWindow(c, op)
+	case *graph.Func:
+		return operator.NewFunc(c, op)
+	case *graph.Order:
+		return operator.NewOrder(c, op)
+	case *graph.OnTime:
+		return operator.NewOnTime(c, op)
 	case *graph.Union:
 		return next
 	default:

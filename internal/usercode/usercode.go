@@ -20,6 +20,25 @@ type Mapper interface {
 	Map(in []*batch.Column, rows []uint32, out []*batch.Column, from []uint32, failed *batch.Failures) []uint32
 }
 
+// Expander is a Mapper that may make many rows of one. Its Map takes at least one row, and stops
+// before the next once the output is Full.
+type Expander interface {
+	Mapper
+	// Left returns how many rows the last Map did not come to.
+	Left() int
+}
+
+// The output of a Mapper is full at so many rows or bytes.
+const (
+	fullRows  = 1 << 14
+	fullBytes = 4 << 20
+)
+
+// Full reports whether some columns of n rows should be passed on before they get more.
+func Full(out []*batch.Column, n int) bool {
+	return n >= fullRows || (&batch.Batch{Columns: out}).Size() >= fullBytes
+}
+
 // NewMapper starts an instance. Its error fails the task.
 type NewMapper func(Instance) (Mapper, error)
 
