@@ -1,0 +1,261 @@
+package rowtype
+
+import (
+	"encoding/binary"
+	"fmt"
+	"reflect"
+	"strings"
+	"time"
+	"unsafe"
+)
+
+// compiler makes the coder of a type, and describes its encoding.
+type compiler struct {
+	open  map[reflect.Type]ancestor // The types being compiled, to which a recursive one refers.
+	shape strings.Builder
+}
+
+type ancestor struct {
+	coder *coder
+	depth int
+}
+
+func compile(t reflect.Type, path string) (_ *coder, shape string, _ error) {
+	c := compiler{open: map[reflect.Type]ancestor{}}
+	root, err := c.coder(t, path)
+	return root, c.shape.String(), err
+}
+
+// builderType points to itself, which would show only when a value is written.
+var builderType = reflect.TypeFor[strings.Builder]()
+
+// isOpaque reports whether t is not stored by its kind or its fields.
+func isOpaque(t reflect.Type) bool {
+	return isTime(t) || t == builderType || binaryMethods.on(t) || gobMethods.on(t)
+}
+
+func (c *compiler) coder(t reflect.Type, path string) (*coder, error) {
+	if a, ok := c.open[t]; ok {
+		fmt.Fprintf(&c.shape, "^%d", a.depth)
+		return a.coder, nil
+	}
+	made := new(coder)
+	c.open[t] = ancestor{made, len(c.open)}
+	defer delete(c.open, t)
+	var err error
+	*made, err = c.build(t, path)
+	return made, err
+}
+
+func (c *compiler) build(t reflect.Type, path string) (coder, error) {
+	if isTime(t) {
+		c.shape.WriteString("time")
+		return coder{writeTime, readTime}, nil
+	}
+	for _, m := range []*methods{binaryMethods, gobMethods} {
+		if m.on(t) {
+			name, _, _ := strings.Cut(t.Name(), "[")
+			fmt.Fprintf(&c.shape, "%s(%s)", m.writeName, name)
+			return methodCoder(t, m, path), nil
+		}
+	}
+	if scalar, ok := scalarCoders[t.Kind()]; ok {
+		c.shape.WriteString(kindShape(t.Kind()))
+		return scalar, nil
+	}
+	switch kind := t.Kind(); {
+	case t == builderType:
+		return coder{}, fmt.Errorf("%s is a strings.Builder, which cannot be copied or stored: use a []byte", path)
+	case kind == reflect.Struct:
+		return c.structure(t, path)
+	case kind == reflect.Array:
+		fmt.Fprintf(&c.shape, "[%d]", t.Len())
+		elem, err := c.coder(t.Elem(), path+"[]")
+		return arrayCoder(t, elem), err
+	case kind == reflect.Slice:
+		c.shape.WriteString("[]")
+		elem, err := c.coder(t.Elem(), path+"[]")
+		return sliceCoder(t, elem), err
+	case kind == reflect.Pointer:
+		c.shape.WriteString("*")
+		elem, err := c.coder(t.Elem(), path)
+		return pointerCoder(t, elem), err
+	case kind == reflect.Map:
+		if t.Key().Kind() == reflect.Pointer {
+			return coder{}, fmt.Errorf("%s has pointers as keys, which would be other keys once restored: use the values", path)
+		}
+		c.shape.WriteString("map ")
+		key, err := c.coder(t.Key(), path+"[key]")
+		if err != nil {
+			return coder{}, err
+		}
+		c.shape.WriteString(" ")
+		elem, err := c.coder(t.Elem(), path+"[]")
+		return mapCoder(t, key, elem, path), err
+	default:
+		return coder{}, fmt.Errorf("%s has type %s, which cannot be stored: use plain data of a concrete type, "+
+			"give what holds it MarshalBinary and UnmarshalBinary, or leave it out with the tag `headwater:\"-\"`", path, t)
+	}
+}
+
+func (c *compiler) structure(t reflect.Type, path string) (coder, error) {
+	type part struct {
+		*coder
+		offset uintptr
+	}
+	var parts []part
+	c.shape.WriteString("{")
+	for _, f := range storedFields(t) {
+		fmt.Fprintf(&c.shape, " %s ", snakeCase(f.Name))
+		field, err := c.coder(f.Type, path+"."+f.Name)
+		if err != nil {
+			return coder{}, err
+		}
+		parts = append(parts, part{field, f.Offset})
+	}
+	c.shape.WriteString("}")
+	return coder{func(w *writer, p unsafe.Pointer) {
+		for _, f := range parts {
+			f.write(w, unsafe.Add(p, f.offset))
+		}
+	}, func(r *reader, p unsafe.Pointer) {
+		for _, f := range parts {
+			f.read(r, unsafe.Add(p, f.offset))
+		}
+	}}, nil
+}
+
+// leastBytes returns a size that no encoding of a t is below, not counting what it refers to.
+func leastBytes(t reflect.Type) int {
+	switch {
+	case isOpaque(t):
+		return 1
+	case t.Kind() == reflect.Array:
+		return t.Len() * leastBytes(t.Elem())
+	case t.Kind() == reflect.Struct:
+		sum := 0
+		for _, f := range storedFields(t) {
+			sum += leastBytes(f.Type)
+		}
+		return sum
+	default:
+		return 1
+	}
+}
+
+var scalarCoders = map[reflect.Kind]coder{
+	reflect.Bool: {writeByte, func(r *reader, p unsafe.Pointer) { *(*bool)(p) = r.below(2) == 1 }},
+	reflect.Int:  signedCoder[int](), reflect.Int8: signedCoder[int8](), reflect.Int16: signedCoder[int16](),
+	reflect.Int32: signedCoder[int32](), reflect.Int64: signedCoder[int64](),
+	reflect.Uint: unsignedCoder[uint](), reflect.Uint8: {writeByte, readByte}, reflect.Uint16: unsignedCoder[uint16](),
+	reflect.Uint32: unsignedCoder[uint32](), reflect.Uint64: unsignedCoder[uint64](),
+	reflect.Float32: {write32, read32}, reflect.Float64: {write64, read64},
+	reflect.Complex64:  arrayCoder(reflect.TypeFor[[2]float32](), &coder{write32, read32}),
+	reflect.Complex128: arrayCoder(reflect.TypeFor[[2]float64](), &coder{write64, read64}),
+	reflect.String: {
+		func(w *writer, p unsafe.Pointer) { w.text(*(*string)(p)) },
+		func(r *reader, p unsafe.Pointer) { *(*string)(p) = string(r.text()) },
+	},
+}
+
+const misfit = "the stored number %d does not fit %T here: use a type of 64 bits"
+
+func signedCoder[I signed]() coder {
+	return coder{func(w *writer, p unsafe.Pointer) { w.int(int64(*(*I)(p))) }, func(r *reader, p unsafe.Pointer) {
+		n := r.int()
+		if *(*I)(p) = I(n); int64(I(n)) != n {
+			r.fail(fmt.Errorf(misfit, n, I(0)))
+		}
+	}}
+}
+
+func unsignedCoder[U unsigned]() coder {
+	return coder{func(w *writer, p unsafe.Pointer) { w.uint(uint64(*(*U)(p))) }, func(r *reader, p unsafe.Pointer) {
+		n := r.uint()
+		if *(*U)(p) = U(n); uint64(U(n)) != n {
+			r.fail(fmt.Errorf(misfit, n, U(0)))
+		}
+	}}
+}
+
+func writeByte(w *writer, p unsafe.Pointer) { w.data = append(w.data, *(*byte)(p)) }
+
+func readByte(r *reader, p unsafe.Pointer) {
+	if b := r.take(1); b != nil {
+		*(*byte)(p) = b[0]
+	}
+}
+
+func write32(w *writer, p unsafe.Pointer) {
+	w.data = binary.LittleEndian.AppendUint32(w.data, *(*uint32)(p))
+}
+
+func read32(r *reader, p unsafe.Pointer) {
+	if b := r.take(4); b != nil {
+		*(*uint32)(p) = binary.LittleEndian.Uint32(b)
+	}
+}
+
+func write64(w *writer, p unsafe.Pointer) {
+	w.data = binary.LittleEndian.AppendUint64(w.data, *(*uint64)(p))
+}
+
+func read64(r *reader, p unsafe.Pointer) {
+	if b := r.take(8); b != nil {
+		*(*uint64)(p) = binary.LittleEndian.Uint64(b)
+	}
+}
+
+// The zones of a stored time. The first two come back equal by ==, as the keys of a map must.
+const (
+	zoneUTC = iota
+	zoneLocal
+	zoneFixed
+	zones
+)
+
+func writeTime(w *writer, p unsafe.Pointer) {
+	t := *(*time.Time)(p)
+	w.int(t.Unix())
+	w.uint(uint64(t.Nanosecond()))
+	switch t.Location() {
+	case time.UTC:
+		w.uint(zoneUTC)
+	case time.Local:
+		w.uint(zoneLocal)
+	default:
+		name, offset := t.Zone()
+		w.uint(zoneFixed)
+		w.int(int64(offset))
+		w.text(name)
+	}
+}
+
+func readTime(r *reader, p unsafe.Pointer) {
+	t := time.Unix(r.int(), int64(r.below(1e9)))
+	switch r.below(zones) {
+	case zoneUTC:
+		t = t.UTC()
+	case zoneFixed:
+		offset := int(r.int())
+		t = t.In(time.FixedZone(string(r.text()), offset))
+	}
+	*(*time.Time)(p) = t
+}
+
+func methodCoder(t reflect.Type, m *methods, path string) coder {
+	return coder{func(w *writer, p unsafe.Pointer) {
+		data, err := m.marshal(t, p)
+		if err != nil {
+			w.fail(fmt.Errorf("writing %s: %w", path, err))
+		}
+		w.uint(uint64(len(data)))
+		w.data = append(w.data, data...)
+	}, func(r *reader, p unsafe.Pointer) {
+		if data := r.text(); r.err == nil {
+			if err := m.unmarshal(t, p, data); err != nil {
+				r.fail(fmt.Errorf("reading %s: %w", path, err))
+			}
+		}
+	}}
+}
