@@ -20,19 +20,27 @@ type Budget struct {
 // Used returns the bytes that the operators hold.
 func (b *Budget) Used() int { return b.used }
 
-// charge notes that node's operator has grown by delta bytes, or shrunk. It fails if growth has
-// passed the limit, even once every operator has freed what it keeps only to save allocations.
+// charge notes that node's aggregate has grown by delta bytes, or shrunk, and fails unless that fits.
 func (b *Budget) charge(node *graph.Node, delta int) error {
-	if b.used += delta; delta <= 0 || b.used+b.spare <= b.Limit {
+	if b.fits(delta) {
 		return nil
+	}
+	return b.exceeded(node, "the open windows of this aggregate", "use shorter windows, fewer keys or a shorter watermark delay")
+}
+
+// fits notes that an operator has grown by delta bytes, or shrunk. It is false if growth has passed
+// the limit, even once every operator has freed what it keeps only to save allocations.
+func (b *Budget) fits(delta int) bool {
+	if b.used += delta; delta <= 0 || b.used+b.spare <= b.Limit {
+		return true
 	}
 	for _, pool := range b.pools {
 		pool.shed()
 	}
-	if b.used <= b.Limit {
-		return nil
-	}
-	return fmt.Errorf("%s: the open windows of this aggregate outgrew the task's %.4g MiB of state memory; "+
-		"use shorter windows, fewer keys or a shorter watermark delay, or raise the limit, as in SET 'state.max-memory' = '%d mb'",
-		node.Pos, float64(b.Limit)/(1<<20), max(b.Limit>>18, 64))
+	return b.used <= b.Limit
+}
+
+func (b *Budget) exceeded(node *graph.Node, what, advice string) error {
+	return fmt.Errorf("%s: %s outgrew the task's %.4g MiB of state memory; %s, or raise the limit, as in SET 'state.max-memory' = '%d mb'",
+		node.Pos, what, float64(b.Limit)/(1<<20), advice, max(b.Limit>>18, 64))
 }
