@@ -54,7 +54,7 @@ func (r *rig) propose(old *Pipeline, sql string) (*Pipeline, api.Change, error) 
 		Latest: func() []progress.Time { return []progress.Time{time.Hour.Microseconds(), 90e6, 1e6} }, Graphs: &r.graphs,
 	}
 	var err error
-	in.Graph, err = r.graphs.Compile(Text{"p.sql", sql})
+	in.Graph, err = r.graphs.Compile(Text{File: "p.sql", SQL: sql})
 	require.NoError(r, err)
 	return r.Propose(old, in)
 }
@@ -74,7 +74,7 @@ func TestTheHubReadsASourceUntilASiteHasIt(t *testing.T) {
 	p, _ := newRig(t).submit(nil, text)
 	require.Equal(t, []string{"t"}, p.Current().AtHub)
 	r := newRig(t, "lyon")
-	g, _ := r.graphs.Compile(Text{"p.sql", text})
+	g, _ := r.graphs.Compile(Text{File: "p.sql", SQL: text})
 	floors := map[string]progress.Time{"t": 7}
 	require.Empty(t, r.Discover(p.Current(), g, func() map[string]progress.Time { return floors }))
 	require.Empty(t, p.Current().AtHub)
@@ -85,7 +85,7 @@ func TestOnlyASubmissionWithdrawsASource(t *testing.T) {
 	r := newRig(t, "lyon", "pune")
 	p, _ := r.submit(nil, text)
 	r.Site("pune").Nodes[0].Sources = nil
-	g, _ := r.graphs.Compile(Text{"p.sql", text})
+	g, _ := r.graphs.Compile(Text{File: "p.sql", SQL: text})
 	r.Discover(p.Current(), g, NoFloors)
 	require.Len(t, p.Current().Feeds, 2)
 	_, change := r.submit(p, text)
