@@ -2,6 +2,7 @@ package graph
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/headwater/headwater/internal/batch"
@@ -32,7 +33,15 @@ func describe(n *Node) string {
 	case *Window:
 		return fmt.Sprintf("window %s on %s", op.Windows, quoted(n.Inputs[0].Schema[op.Time].Name))
 	case *Aggregate:
-		return describeAggregate(op, n.Inputs[0].Schema)
+		return titled("aggregate", n) + describeAggregate(op, n.Inputs[0].Schema)
+	case *Func:
+		return describeFunc(op, n)
+	case *Order:
+		return "note the order of rows"
+	case *OnTime:
+		return "set aside late rows by " + quoted(n.Inputs[0].Schema[op.Time].Name)
+	case *Process:
+		return describeProcess(op, n)
 	case *LocalView:
 		return "local view " + quoted(op.Name)
 	case *Sink:
@@ -67,22 +76,65 @@ func describeScan(op *Scan, schema batch.Schema) string {
 }
 
 func describeAggregate(op *Aggregate, input batch.Schema) string {
-	text := fmt.Sprintf("aggregate %s on %s", op.Windows, quoted(input[op.Time].Name))
+	text := fmt.Sprintf(" %s on %s", op.Windows, quoted(input[op.Time].Name))
 	if op.End >= 0 {
 		text += " per " + quoted(input[op.End].Name)
 	}
-	var keys, calls []string
-	for _, key := range op.Keys {
-		keys = append(keys, quoted(input[key].Name))
-	}
+	var calls []string
 	for _, call := range op.Calls {
 		calls = append(calls, call.Text)
 	}
-	if len(keys) > 0 {
-		text += " by " + strings.Join(keys, ", ")
-	}
+	text += by(op.Keys, input)
 	if len(calls) > 0 {
 		text += ": " + strings.Join(calls, ", ")
+	}
+	return text
+}
+
+// titled names an operator after its verb. A default name has the verb already.
+func titled(verb string, n *Node) string {
+	word, rest, _ := strings.Cut(verb, " ")
+	switch {
+	case n.GivenName() != "":
+		return verb + " " + strconv.Quote(n.Name)
+	case n.Name == "":
+		return verb
+	case strings.HasPrefix(n.Name, word+"#"):
+		return strings.TrimSpace(n.Name + " " + rest)
+	}
+	return n.Name
+}
+
+func by(keys []int, input batch.Schema) string {
+	if len(keys) == 0 {
+		return ""
+	}
+	names := make([]string, len(keys))
+	for i, key := range keys {
+		names[i] = quoted(input[key].Name)
+	}
+	return " by " + strings.Join(names, ", ")
+}
+
+func describeFunc(op *Func, n *Node) string {
+	text := titled(op.Verb, n)
+	if made := n.Schema[:len(n.Schema)-len(op.Carry)]; len(made) > 0 {
+		text += " [" + aliased(Columns(made), made) + "]"
+	}
+	if op.Spread.Instances <= 1 {
+		return text
+	}
+	grouping := op.Spread.String() + by(moveColumns(op.Spread.Fields, op.Reads), n.Inputs[0].Schema)
+	return fmt.Sprintf("%s (%d instances, %s)", text, op.Spread.Instances, grouping)
+}
+
+func describeProcess(op *Process, n *Node) string {
+	text := titled(op.Verb, n) + by(op.Keys, n.Inputs[0].Schema)
+	if op.Order == nil {
+		text += " in order of arrival"
+	}
+	if op.Instances > 1 {
+		text += fmt.Sprintf(" (%d instances)", op.Instances)
 	}
 	return text
 }
@@ -119,6 +171,12 @@ func (g *Graph) String() string {
 			for _, call := range op.Calls {
 				detail += fmt.Sprint(" ", call.Args)
 			}
+		case *Func:
+			detail = fmt.Sprint(" ", op.Reads, op.Carry)
+		case *Order:
+			detail = fmt.Sprintf(" %q %d", op.Label, op.By)
+		case *Process:
+			detail = fmt.Sprint(" ", op.Time, op.Order, op.Reads)
 		}
 		fmt.Fprintf(&out, "#%d", n.ID)
 		for i, in := range n.Inputs {
@@ -128,6 +186,9 @@ func (g *Graph) String() string {
 			fmt.Fprintf(&out, " #%d", in.ID)
 		}
 		fmt.Fprintf(&out, ": %s\n", describe(n))
+		if n.Task != nil {
+			fmt.Fprintf(&out, "    in %s\n", n.Task)
+		}
 		if detail != "" {
 			fmt.Fprintf(&out, "    arguments%s\n", detail)
 		}

@@ -24,6 +24,12 @@ func (g *Graph) Digests() [][sha256.Size]byte {
 			fmt.Fprintf(h, " %d.%d", f.Type.Kind, f.Type.Precision)
 		}
 		digestOp(h, n)
+		if n.Task != nil {
+			fmt.Fprint(h, " in ", n.Task.Scope)
+		}
+		if name := n.GivenName(); name != "" && n.Stateful() {
+			fmt.Fprintf(h, " named %q", name)
+		}
 		h.Sum(digests[n.ID][:0])
 	}
 	return digests
@@ -52,6 +58,14 @@ func digestOp(w io.Writer, n *Node) {
 		for _, call := range op.Calls {
 			fmt.Fprintf(w, " %q %t %d", call.Name, call.Distinct, call.Args)
 		}
+	case *Func:
+		fmt.Fprintf(w, " func %d %d %q", op.Reads, op.Carry, n.Schema.Names())
+	case *Order:
+		fmt.Fprint(w, " order ", op.By)
+	case *OnTime:
+		fmt.Fprint(w, " on time ", op.Time)
+	case *Process:
+		fmt.Fprintf(w, " process %q %d %d %d %d", op.Shape, op.Time, op.Order, op.Keys, op.Reads)
 	case *LocalView:
 		fmt.Fprint(w, " local")
 	case *Sink:

@@ -45,6 +45,9 @@ func windowTwin(n *Node) *twin {
 
 // statelessTwin returns nil if an input has no twin, or if the window decides which rows pass.
 func statelessTwin(n *Node, twins []*twin) *twin {
+	if n.fixed() {
+		return nil
+	}
 	t := &twin{&Node{Op: n.Op, Schema: n.Schema, Pos: n.Pos}, make([]bool, len(n.Schema))}
 	for _, input := range n.Inputs {
 		in := twins[input.ID]

@@ -31,7 +31,7 @@ func mergeProjections(nodes []*Node) {
 		for readers[n.Inputs[0].ID] == 1 && canAbsorb(n, n.Inputs[0]) {
 			absorb(n, n.Inputs[0])
 		}
-		if isIdentity(n) {
+		if isIdentity(n) && !n.fixed() {
 			dropped[n.ID] = true
 			readers[n.Inputs[0].ID] += readers[n.ID] - 1
 		}
@@ -42,7 +42,7 @@ func mergeProjections(nodes []*Node) {
 // and for every row if it may fail, as a branch of CASE or COALESCE would hide the failure.
 func canAbsorb(n, input *Node) bool {
 	lower, ok := input.Op.(*Project)
-	if !ok {
+	if !ok || input.fixed() || n.fixed() {
 		return false
 	}
 	uses := make([]int, len(lower.Exprs))

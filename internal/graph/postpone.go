@@ -16,7 +16,7 @@ const (
 )
 
 // postponer moves each expression that can fail into the queries that use it, and after the
-// filters above it. It copies only stateless nodes, and nothing crosses a Scan or an Aggregate.
+// filters above it. It copies only stateless nodes, and nothing crosses a Scan or a fixed node.
 type postponer struct {
 	facts  []facts // By node ID.
 	copies map[copyKey]*Node
@@ -29,7 +29,7 @@ type postponer struct {
 type facts struct {
 	canFail  bool
 	fallible columnSet // The columns that cannot be computed without the risk of a failure.
-	inLocal  bool      // Whether a local view or a local sink reads it.
+	inLocal  bool      // Whether a node that is evaluated apart reads it.
 }
 
 type copyKey struct {
@@ -41,8 +41,7 @@ type copyKey struct {
 func postponeFailures(nodes []*Node) error {
 	p := &postponer{facts: study(nodes), copies: map[copyKey]*Node{}}
 	for _, n := range nodes {
-		switch n.Op.(type) {
-		case *Aggregate, *Sink:
+		if n.fixed() && len(n.Inputs) > 0 {
 			all := make(columnSet, len(n.Schema))
 			fill(all)
 			n.Inputs = p.inputsFor(n, all)
@@ -56,7 +55,7 @@ func study(nodes []*Node) []facts {
 	for _, n := range nodes {
 		f := &all[n.ID]
 		f.fallible = make(columnSet, len(n.Schema))
-		if _, ok := n.Op.(*Aggregate); ok {
+		if n.fixed() {
 			continue
 		}
 		project, computes := n.Op.(*Project)
@@ -75,12 +74,8 @@ func study(nodes []*Node) []facts {
 		f.canFail = f.canFail || slices.Contains(f.fallible, true) || filters && filter.Condition.CanFail()
 	}
 	for _, n := range slices.Backward(nodes) {
-		_, local := n.Op.(*LocalView)
-		if sink, ok := n.Op.(*Sink); ok {
-			local = sink.Scope == Local
-		}
 		for _, in := range n.Inputs {
-			all[in.ID].inLocal = all[in.ID].inLocal || local || all[n.ID].inLocal
+			all[in.ID].inLocal = all[in.ID].inLocal || n.Apart() || all[n.ID].inLocal
 		}
 	}
 	return all
@@ -159,7 +154,7 @@ func (p *postponer) descend(n *Node, chain []*Node, used, needed columnSet) *Nod
 		case *LocalView:
 			// The hub may evaluate an outer local query for a site that evaluates this view itself.
 			// Then SITE() is one thing inside the view and another after it.
-			if !f.inLocal || !slices.ContainsFunc(chain, varies) {
+			if !f.inLocal || !slices.ContainsFunc(chain, (*Node).Varies) {
 				return p.enter(n, chain, used, needed)
 			}
 		}
@@ -176,7 +171,8 @@ func (p *postponer) enter(n *Node, chain []*Node, used, needed columnSet) *Node 
 	return p.add(n.Op, chain[0].Schema, n.Pos, inputs...)
 }
 
-func varies(n *Node) bool { return slices.ContainsFunc(Expressions(n.Op), (*expr.Expr).Varies) }
+// Varies reports whether n has an expression that depends on where or when it is evaluated.
+func (n *Node) Varies() bool { return slices.ContainsFunc(Expressions(n.Op), (*expr.Expr).Varies) }
 
 // Expressions returns those of a Filter or a Project, and none for another operator.
 func Expressions(op Op) []*expr.Expr {

@@ -12,6 +12,12 @@ type columnSet []bool
 
 func (s columnSet) add(column int) { s[column] = true }
 
+func (s columnSet) addAll(lists ...[]int) {
+	for _, column := range slices.Concat(lists...) {
+		s.add(column)
+	}
+}
+
 // readBy reports whether e reads any of the marked columns.
 func (s columnSet) readBy(e *expr.Expr) (found bool) {
 	eachColumn(e, func(column int) { found = found || s[column] })
@@ -49,6 +55,7 @@ func prune(nodes []*Node) {
 		kept[n.ID] = make(columnSet, len(n.Schema))
 	}
 	for _, n := range slices.Backward(nodes) {
+		dropUnreadOrder(n, kept[n.ID])
 		needs[n.ID] = demand(n, kept[n.ID])
 		for _, in := range n.Inputs {
 			for column, needed := range needs[n.ID] {
@@ -61,15 +68,33 @@ func prune(nodes []*Node) {
 	for _, n := range nodes {
 		var has columnSet // The columns that the input has, once it is narrowed.
 		for i, in := range n.Inputs {
-			switch n.Op.(type) {
-			case *Project, *Aggregate:
+			if picksInPlace(n) {
 				has = kept[in.ID]
-			default: // It would copy or pass on whatever it is given.
+			} else {
 				has = needs[n.ID]
 				n.Inputs[i] = narrow(in, pick(has, kept[in.ID]))
 			}
 		}
 		rebuild(n, kept[n.ID], has.renumber())
+	}
+}
+
+// picksInPlace reports whether the columns that n does not need cost it nothing. Other nodes would
+// copy, keep or pass on whatever they are given, or have it sent to them.
+func picksInPlace(n *Node) bool {
+	switch n.Op.(type) {
+	case *Aggregate:
+		return true
+	case *Project, *Func:
+		return n.Task == nil || n.Task.Scope == Local
+	}
+	return false
+}
+
+// dropUnreadOrder turns an Order whose columns nobody reads into a Project, which later goes.
+func dropUnreadOrder(n *Node, kept columnSet) {
+	if _, ok := n.Op.(*Order); ok && !slices.Contains(kept[len(n.Inputs[0].Schema):], true) {
+		n.Op = &Project{onlyUsed(Columns(n.Schema), kept)}
 	}
 }
 
@@ -91,13 +116,32 @@ func demand(n *Node, kept columnSet) columnSet {
 		fixed := len(WindowColumns) + len(op.Keys)
 		fill(kept[:fixed])
 		op.Calls = pick(op.Calls, kept[fixed:])
-		for _, column := range op.Reads() {
-			needs.add(column)
-		}
+		needs.addAll(op.Reads())
 		if op.End >= 0 {
 			needs.add(op.End)
 		}
 		return needs
+	case *Func:
+		made := len(kept) - len(op.Carry)
+		fill(kept[:made])
+		needs.addAll(op.Reads, pick(op.Carry, kept[made:]))
+		return needs
+	case *Process:
+		fill(kept)
+		needs.addAll(op.Reads...)
+		needs.addAll(op.Keys, op.Order)
+		if op.Time >= 0 {
+			needs.add(op.Time)
+		}
+		if len(op.Reads) > 1 {
+			needs.add(op.Side)
+		}
+		return needs
+	case *Order:
+		kept.addAll(op.By)
+		fill(kept[len(needs):])
+	case *OnTime:
+		kept.add(op.Time)
 	case *Filter:
 		eachColumn(op.Condition, kept.add)
 	case *Window:
@@ -166,7 +210,31 @@ func rebuild(n *Node, kept columnSet, moved []int) {
 			a.Calls = append(a.Calls, call)
 		}
 		n.Op = a
+	case *Func:
+		f := *op
+		f.Reads, f.Carry = moveColumns(op.Reads, moved), moveColumns(pick(op.Carry, kept[len(kept)-len(op.Carry):]), moved)
+		n.Op = &f
+	case *Order:
+		n.Op = &Order{Label: op.Label, By: moveColumns(op.By, moved)}
+	case *OnTime:
+		n.Op = &OnTime{Time: moved[op.Time]}
+	case *Process:
+		n.Op = moveProcess(*op, moved)
 	}
+}
+
+func moveProcess(p Process, moved []int) *Process {
+	p.Order, p.Keys, p.Reads = moveColumns(p.Order, moved), moveColumns(p.Keys, moved), slices.Clone(p.Reads)
+	for i, reads := range p.Reads {
+		p.Reads[i] = moveColumns(reads, moved)
+	}
+	if p.Time >= 0 {
+		p.Time = moved[p.Time]
+	}
+	if len(p.Reads) > 1 {
+		p.Side = moved[p.Side]
+	}
+	return &p
 }
 
 func moveColumns(columns, moved []int) (out []int) {

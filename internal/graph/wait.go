@@ -15,13 +15,12 @@ func (g *Graph) MarkCorrections() (sinks []*Node) {
 		switch op := n.Op.(type) {
 		case *Aggregate:
 			waits[n.ID] = true
-		case *LocalView:
-			waits[n.ID] = false
 		case *Sink:
 			if op.Corrections = waits[n.ID] && op.Scope == Global; op.Corrections {
 				sinks = append(sinks, n)
 			}
 		}
+		waits[n.ID] = waits[n.ID] && !n.Apart()
 	}
 	return sinks
 }

@@ -29,21 +29,26 @@ type Choice struct {
 // worst-case latency wins; ties go to the least mean, then to the first name. The order of feeders
 // and repeats among them do not matter.
 func ClosestHub(t *topology.Topology, feeders []string) (Choice, error) {
-	feeders = slices.Compact(slices.Sorted(slices.Values(feeders)))
-	var candidates []Candidate
-	for _, site := range t.Sites {
-		if site.Tier == topology.Hub {
-			candidates = append(candidates, measure(t, site.Name, feeders))
-		}
-	}
+	candidates := rank(t, feeders, func(s topology.Site) bool { return s.Tier == topology.Hub })
 	if len(candidates) == 0 {
 		return Choice{}, diag.Errorf(t.Pos, "the topology has no hub to run global tasks").
 			WithHint("give a site tier: hub, or add one such as {name: core, tier: hub}")
 	}
+	return Choice{Hub: candidates[0].Hub, Candidates: candidates}, nil
+}
+
+// rank returns the eligible sites, best first.
+func rank(t *topology.Topology, feeders []string, eligible func(topology.Site) bool) (candidates []Candidate) {
+	feeders = slices.Compact(slices.Sorted(slices.Values(feeders)))
+	for _, site := range t.Sites {
+		if eligible(site) {
+			candidates = append(candidates, measure(t, site.Name, feeders))
+		}
+	}
 	slices.SortFunc(candidates, func(a, b Candidate) int {
 		return cmp.Or(cmp.Compare(a.Worst, b.Worst), cmp.Compare(a.Mean, b.Mean), cmp.Compare(a.Hub, b.Hub))
 	})
-	return Choice{Hub: candidates[0].Hub, Candidates: candidates}, nil
+	return candidates
 }
 
 func measure(t *topology.Topology, hub string, feeders []string) Candidate {

@@ -28,6 +28,10 @@ func KeepsState(prev, next *graph.Graph) (keeps bool, why string) {
 		return false, "the sources, their connectors or their event times have changed"
 	case !slices.Equal(was.aggregates, is.aggregates):
 		return false, "the windows, keys or aggregates have changed"
+	case !slices.Equal(was.processes, is.processes):
+		return false, "the names, tasks, rows, keys or state of the operators that process keyed rows have changed"
+	case was.regional != is.regional:
+		return false, "a regional task has been added or removed"
 	case !maps.Equal(was.sinks, is.sinks):
 		return false, "the sinks or their columns have changed"
 	case !slices.Equal(was.corrected, is.corrected):
@@ -44,18 +48,21 @@ func KeepsState(prev, next *graph.Graph) (keeps bool, why string) {
 
 // outline is what a pipeline's checkpoints depend on, wherever it runs.
 type outline struct {
-	sources, sinks        map[string]string
-	aggregates, corrected []string
+	sources, sinks                   map[string]string
+	aggregates, processes, corrected []string
+	regional                         bool
 }
 
 func outlineOf(g *graph.Graph) outline {
-	o := outline{sources: map[string]string{}, sinks: map[string]string{}}
+	o := outline{sources: map[string]string{}, sinks: map[string]string{}, regional: HasRegions(g)}
 	for id, l := range lineages(g) {
 		switch op := g.Nodes[id].Op.(type) {
 		case *graph.Scan:
 			o.sources[op.Table.Name] = l.rows + medium(op.Table)
 		case *graph.Aggregate:
 			o.aggregates = append(o.aggregates, l.rows)
+		case *graph.Process:
+			o.processes = append(o.processes, l.rows)
 		case *graph.Sink:
 			o.sinks[l.rows] = fmt.Sprint(op.Scope, g.Nodes[id].Schema, medium(op.Table))
 			if op.Corrections {
@@ -64,6 +71,7 @@ func outlineOf(g *graph.Graph) outline {
 		}
 	}
 	slices.Sort(o.aggregates)
+	slices.Sort(o.processes)
 	slices.Sort(o.corrected)
 	return o
 }

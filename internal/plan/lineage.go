@@ -15,9 +15,10 @@ import (
 // lineage says, in hashes, what a node's stream is made from. It takes no account of filters, nor of
 // the columns that only pass by. Checkpoints and frames depend on it.
 type lineage struct {
-	rows    string // For an aggregate or a sink, no other node has the same.
+	rows    string // For a stateful node or a sink, no other node has the same.
 	columns []string
-	// gathered says that all of its rows come out of aggregates, with no local view since.
+	// gathered says that all of its rows come out of steps that take a whole domain's, with
+	// nothing local or regional since.
 	gathered bool
 }
 
@@ -51,16 +52,25 @@ func lineages(g *graph.Graph) []lineage {
 				l = l.union(all[other.ID])
 			}
 		case *graph.LocalView:
-			l.rows, l.gathered = hash("local", in.rows), false
+			l.rows = hash("local", in.rows)
+		case *graph.Func:
+			l.columns = slices.Concat(declared(n.Schema[:len(n.Schema)-len(op.Carry)]), in.pick(op.Carry...))
+		case *graph.Order:
+			l.columns = slices.Concat(in.columns, declared(graph.OrderColumns))
+		case *graph.Process:
+			l.rows = unique("process", in.rows, identity(n), op.Shape, in.pick(op.Time), in.pick(op.Keys...),
+				declared(n.Inputs[0].Schema), op.Order, op.Reads)
+			l.columns, l.gathered = declared(n.Schema), true
 		case *graph.Window:
 			l.rows = hash("window", in.rows, op.Windows.Size, op.Windows.Slide, op.Windows.Offset, in.pick(op.Time))
 			l.columns = slices.Concat(in.columns, madeBy(l.rows, graph.WindowColumns))
 		case *graph.Aggregate:
-			l.rows = unique(in.aggregate(op))
+			l.rows = unique(in.aggregate(n, op))
 			l.columns, l.gathered = madeBy(l.rows, n.Schema), true
 		case *graph.Sink:
 			l.rows = unique(op.Table == nil, SinkName(op))
 		}
+		l.gathered = !n.Apart() && (l.gathered || n.Scope() == graph.Global)
 		all[n.ID] = l
 	}
 	return all
@@ -75,6 +85,23 @@ func scanLineage(op *graph.Scan, settings graph.Settings) lineage {
 	l.columns = append(l.columns, l.compute(op.Computed)...)
 	l.rows = hash("scan", op.Table.Name, settings.Zone, l.pick(op.Time))
 	return l
+}
+
+// declared is for the columns that Go code makes. The code may change, so only names and types count.
+func declared(schema batch.Schema) []string {
+	columns := make([]string, len(schema))
+	for i, f := range schema {
+		columns[i] = hash("declared", f.Name, uint8(f.Type.Kind), uint8(f.Type.Form))
+	}
+	return columns
+}
+
+// identity is what tells a stateful Go operator from others of the same types.
+func identity(n *graph.Node) string {
+	if n.Apart() {
+		return hash(n.GivenName(), n.Scope())
+	}
+	return hash(n.GivenName())
 }
 
 func madeBy(rows string, schema batch.Schema) []string {
@@ -118,10 +145,14 @@ func (l lineage) union(other lineage) lineage {
 	return both
 }
 
-func (l lineage) aggregate(op *graph.Aggregate) string {
+func (l lineage) aggregate(n *graph.Node, op *graph.Aggregate) string {
 	parts := []any{"aggregate", l.rows, op.Windows.Size, op.Windows.Slide, op.Windows.Offset, l.pick(op.Time, op.End), l.pick(op.Keys...)}
 	for _, call := range op.Calls {
-		parts = append(parts, call.Name, call.Distinct, l.pick(call.Args...))
+		if n.Name != "" { // A Go accumulator takes whole rows, which may gain fields.
+			parts = append(parts, call.Name, identity(n))
+		} else {
+			parts = append(parts, call.Name, call.Distinct, l.pick(call.Args...))
+		}
 	}
 	return hash(parts...)
 }

@@ -42,6 +42,7 @@ type Plan struct {
 	// In a fleet, whose sites come and go:
 	fleetHub *topology.Site
 	named    []string
+	regions  []string
 }
 
 // Task is the steps that one loop runs at one site, and the unit of checkpointing.
@@ -55,7 +56,9 @@ type Task struct {
 	Site    *topology.Site
 	Steps   []*Step // Inputs come before their readers.
 	In, Out []*Channel
-	Why     string // Why a global task is where it is.
+	Why     string // Why a global or regional task is where it is.
+	// Grows says that it gains steps when a region joins a fleet, so a checkpoint may lack them.
+	Grows bool
 }
 
 // Channel is all that one task sends to another. Its streams share frames, so a receiver that
@@ -86,6 +89,7 @@ type Step struct {
 	Schema batch.Schema
 	Task   *Task
 	// For is the site that SITE() names. Under central placement it is not where the step runs.
+	// A region's copy of an operator has a site named after the region, wherever it runs.
 	For *topology.Site
 
 	// Options are a scan's or a sink's, with the overrides of the site's instance.
@@ -98,18 +102,19 @@ type Step struct {
 	Timed bool
 	// Dormant says that no site has a source for it yet, or any more. Only a fleet has such steps.
 	Dormant bool
-	// Name is that of its section in a checkpoint, if it is a scan, an aggregate or a sink. It depends
+	// Name is that of its section in a checkpoint, if it is a scan or a sink, or Holds. It depends
 	// neither on other sites nor on the changes that KeepsState allows.
 	Name string
 
-	at location
+	at      location
+	origins bool // Whether an operator downstream needs the origins of its rows.
 }
 
-// Raw reports whether a Send carries a scan's output as it is. Such rows take their origin along,
-// as the receiver is the one to find them late or bad.
+// Raw reports whether the rows of a Send take their origin along, as the receiver is the one to find
+// them late or bad.
 func (s *Step) Raw(p Placement) bool {
 	_, scan := s.Inputs[0].Node.Op.(*graph.Scan)
-	return scan && p == Central
+	return scan && p == Central || s.origins
 }
 
 // New plans g over the sites of t. keepHubs, the Hubs of an earlier plan, keeps global tasks where
@@ -120,13 +125,14 @@ func New(g *graph.Graph, t *topology.Topology, placement Placement, keepHubs ...
 
 // Fleet plans g for sites that come and go. Global tasks are at hub, and the named tables are read
 // only by the sites that list them. No site's tasks depend on which other sites there are, and the
-// global tasks differ only in their senders.
-func Fleet(g *graph.Graph, t *topology.Topology, hub string, named []string) (*Plan, error) {
+// global tasks differ only in their senders. They also hold the regions' copies of regional tasks,
+// among them those of the given regions, which may have no site any more.
+func Fleet(g *graph.Graph, t *topology.Topology, hub string, named []string, regions ...string) (*Plan, error) {
 	site := t.Site(hub)
 	if site == nil {
 		return nil, diag.Errorf(t.Pos, "the fleet has no hub %q", hub)
 	}
-	return layOut(&Plan{Graph: g, Topology: t, Placement: Auto, fleetHub: site, named: named}, nil)
+	return layOut(&Plan{Graph: g, Topology: t, Placement: Auto, fleetHub: site, named: named, regions: regions}, nil)
 }
 
 func layOut(p *Plan, keepHubs []string) (*Plan, error) {
@@ -137,7 +143,8 @@ func layOut(p *Plan, keepHubs []string) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	for i, nodes := range components(g) {
+	parts := components(g)
+	for i, nodes := range parts {
 		keep := ""
 		if i < len(keepHubs) {
 			keep = keepHubs[i]
@@ -149,7 +156,7 @@ func layOut(p *Plan, keepHubs []string) (*Plan, error) {
 		if err := s.split(); err != nil {
 			return nil, err
 		}
-		p.addTasks(s, i)
+		p.addTasks(s, i, len(parts))
 		if p.Hubs = append(p.Hubs, ""); s.hub != nil {
 			p.Hubs[i] = s.hub.Name
 		}

@@ -2,9 +2,9 @@ package plan
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/graph"
@@ -25,6 +25,10 @@ type splitter struct {
 	everywhere domain
 	sources    map[*graph.Node][]*graph.Table // The tables that each node's rows come from.
 
+	coded   map[*graph.Node]bool // The Go operators, and all that feeds them.
+	regions []domain             // Those with any of the sources, if something here is regional.
+	warned  map[*graph.Task]bool
+
 	hub    *topology.Site // Nil if nothing here needs one.
 	alone  bool           // Whether no other site has any of the sources.
 	why    string
@@ -33,30 +37,6 @@ type splitter struct {
 	steps   []*Step
 	made    map[string]*Step // By all that defines a step, so that queries share equal ones.
 	streams map[visit][]*Step
-}
-
-// location is where a step runs. The hub's own sources are read apart from its core, which merges,
-// so that they go on while the core waits for a site that is cut off.
-type location struct {
-	site *topology.Site
-	core bool
-}
-
-func (s *splitter) core() location { return location{s.hub, true} }
-
-// near returns where a site's own rows are read, and its local results written.
-func (s *splitter) near(site *topology.Site) location {
-	return location{site, site == s.hub && (s.alone || s.plan.Placement == Central)}
-}
-
-// domain is the sites whose rows a query takes together.
-type domain struct {
-	key   string
-	sites []*topology.Site
-	// owner is the site that the query is evaluated for, or nil for a global query, in which each
-	// row keeps the name of the site that read it.
-	owner *topology.Site
-	local bool // Whether the only site is the owner.
 }
 
 type visit struct {
@@ -84,11 +64,29 @@ func newSplitter(p *Plan, nodes []*graph.Node, found instances, keepHub string) 
 			}
 		}
 	}
+	s.coded, s.warned = feedersOfCode(nodes), map[*graph.Task]bool{}
 	if s.hub = p.fleetHub; s.fleet() {
 		s.global = true
-		return s, nil
+	} else if err := s.chooseHub(keepHub); err != nil {
+		return nil, err
 	}
-	return s, s.chooseHub(keepHub)
+	s.everywhere.at = s.core()
+	s.findRegions()
+	return s, nil
+}
+
+func feedersOfCode(nodes []*graph.Node) map[*graph.Node]bool {
+	coded := map[*graph.Node]bool{}
+	for _, n := range slices.Backward(nodes) {
+		switch n.Op.(type) {
+		case *graph.Func, *graph.Order, *graph.OnTime, *graph.Process:
+			coded[n] = true
+		}
+		for _, in := range n.Inputs {
+			coded[in] = coded[in] || coded[n]
+		}
+	}
+	return coded
 }
 
 // fleet reports whether sites may come and go. The hub's core then has every step that any set of
@@ -107,9 +105,12 @@ func (s *splitter) chooseHub(keep string) error {
 		case *graph.Sink:
 			for _, in := range n.Inputs {
 				complete, incomplete := s.sort(s.everywhere.sites, in)
-				feeders, readers = append(feeders, incomplete...), slices.Concat(readers, complete, incomplete)
-				if op.Scope == graph.Global {
-					feeders = append(feeders, complete...)
+				readers = slices.Concat(readers, complete, incomplete)
+				switch op.Scope {
+				case graph.Global:
+					feeders = slices.Concat(feeders, incomplete, complete)
+				case graph.Local:
+					feeders = append(feeders, incomplete...)
 				}
 			}
 		}
@@ -122,7 +123,7 @@ func (s *splitter) chooseHub(keep string) error {
 	}
 	choice, err := place.ClosestHub(s.plan.Topology, siteNames(feeders))
 	if err != nil {
-		return err
+		return s.lacksHub(err)
 	}
 	s.hub, s.why = s.plan.Topology.Site(choice.Hub), choice.Reason()
 	if kept := s.plan.Topology.Site(keep); kept != nil && kept != s.hub && kept.Tier == topology.Hub {
@@ -130,6 +131,17 @@ func (s *splitter) chooseHub(keep string) error {
 	}
 	s.alone = !slices.ContainsFunc(readers, func(site *topology.Site) bool { return site != s.hub })
 	return nil
+}
+
+// lacksHub blames a global task for the want of a hub, if the user has made one.
+func (s *splitter) lacksHub(err error) error {
+	var mistake *diag.Error
+	i := slices.IndexFunc(s.nodes, func(n *graph.Node) bool { return n.Task != nil && n.Task.Scope == graph.Global })
+	if i < 0 || !errors.As(err, &mistake) {
+		return err
+	}
+	n := s.nodes[i]
+	return diag.Errorf(n.Pos, "%s of %s must run at a hub, and the topology has none", n.Title(), n.Task).WithHint("%s", mistake.Hint)
 }
 
 // has reports whether a site reads a table. The hub reads those that no site names.
@@ -170,45 +182,74 @@ func (s *splitter) split() error {
 }
 
 func (s *splitter) sink(n *graph.Node, sink *graph.Sink) {
-	var streams []*Step
-	for _, in := range n.Inputs {
-		if sink.Scope == graph.Global {
-			streams = append(streams, s.expand(in, s.everywhere)...)
-		} else {
-			streams = append(streams, s.apart(in, s.everywhere, n, "local sink "+sink.Table.Name)...)
-		}
-	}
-	destination := func(stream *Step) *topology.Site {
-		if sink.Scope == graph.Global {
+	switch sink.Scope {
+	case graph.Local:
+		s.localSink(n, sink)
+	case graph.Regional:
+		s.regionalSink(n, sink)
+	default:
+		if streams := s.inputs(n, s.everywhere); len(streams) > 0 || s.fleet() {
 			s.global = true
-			return s.hub
+			s.write(n, s.core(), s.hub, streams)
 		}
-		return stream.For
 	}
-	inCore := sink.Scope == graph.Global || s.fleet() && slices.ContainsFunc(n.Inputs, s.mixed)
-	write := func(site *topology.Site, group []*Step) {
+}
+
+func (s *splitter) localSink(n *graph.Node, sink *graph.Sink) {
+	var sites []*topology.Site
+	streams := map[*topology.Site][]*Step{}
+	for _, in := range n.Inputs {
+		for _, d := range s.apart(in, s.everywhere, n, "local sink "+SinkName(sink)) {
+			for _, stream := range s.expand(in, d) {
+				if streams[d.owner] == nil {
+					sites = append(sites, d.owner)
+				}
+				streams[d.owner] = append(streams[d.owner], stream)
+			}
+		}
+	}
+	inCore := s.fleet() && slices.ContainsFunc(n.Inputs, s.mixed)
+	if inCore && streams[s.hub] == nil {
+		sites = append(sites, s.hub)
+	}
+	for _, site := range sites {
 		at := s.near(site)
-		if site == s.hub && (inCore || slices.ContainsFunc(group, func(stream *Step) bool { return stream.at != at })) {
+		if site == s.hub && (inCore || slices.ContainsFunc(streams[site], func(stream *Step) bool { return stream.at != at })) {
 			at = s.core()
 		}
-		step := s.step(Whole, n, at, site, s.move(group, at))
-		if step.Name = "sink " + s.plan.lineages[n.ID].rows; sink.Table != nil {
-			step.Options = sink.Table.Options
-		}
+		s.write(n, at, site, streams[site])
 	}
-	for _, group := range groupBy(streams, destination) {
-		write(destination(group[0]), group)
+}
+
+func (s *splitter) write(n *graph.Node, at location, owner *topology.Site, streams []*Step) *Step {
+	step := s.step(Whole, n, at, owner, s.move(streams, at))
+	step.Name = "sink " + s.plan.lineages[n.ID].rows
+	if table := n.Op.(*graph.Sink).Table; table != nil {
+		step.Options = table.Options
 	}
-	if s.fleet() && inCore && !slices.ContainsFunc(streams, func(stream *Step) bool { return destination(stream) == s.hub }) {
-		write(s.hub, nil)
-	}
+	return step
 }
 
 // mixed reports whether a site could have only some of n's sources.
 func (s *splitter) mixed(n *graph.Node) bool { return len(s.sources[n]) > 1 }
 
 // expand returns the steps whose outputs together are n's rows over a domain.
-func (s *splitter) expand(n *graph.Node, d domain) []*Step {
+func (s *splitter) expand(n *graph.Node, d domain) (streams []*Step) {
+	for _, part := range s.copies(n, d) {
+		streams = append(streams, s.evaluate(n, part)...)
+	}
+	return streams
+}
+
+func (s *splitter) inputs(n *graph.Node, d domain) (streams []*Step) {
+	for _, in := range n.Inputs {
+		streams = append(streams, s.expand(in, d)...)
+	}
+	return streams
+}
+
+// evaluate returns the steps of one copy of n.
+func (s *splitter) evaluate(n *graph.Node, d domain) []*Step {
 	streams, ok := s.streams[visit{n, d.key}]
 	if ok || len(s.steps) > maxSteps {
 		return streams
@@ -217,11 +258,17 @@ func (s *splitter) expand(n *graph.Node, d domain) []*Step {
 	case *graph.Scan:
 		streams = s.scan(n, op, d)
 	case *graph.LocalView:
-		streams = s.apart(n.Inputs[0], d, n, "local view "+op.Name)
+		for _, part := range s.apart(n.Inputs[0], d, n, "local view "+op.Name) {
+			streams = append(streams, s.inputs(n, part)...)
+		}
 	case *graph.Aggregate:
 		streams = s.aggregate(n, op, d)
 	default:
-		streams = s.inPlace(n, d)
+		if n.Stateful() || n.Scope() == graph.Regional || n.Scope() == graph.Global {
+			streams = s.gather(n, d)
+		} else {
+			streams = s.inPlace(n, d)
+		}
 	}
 	s.streams[visit{n, d.key}] = streams
 	return streams
@@ -257,25 +304,43 @@ func widen(step *Step, scan *graph.Scan) {
 
 // inPlace runs an operator that takes one row at a time wherever its rows already are.
 func (s *splitter) inPlace(n *graph.Node, d domain) []*Step {
-	var inputs, streams []*Step
-	for _, in := range n.Inputs {
-		inputs = append(inputs, s.expand(in, d)...)
-	}
+	var streams []*Step
 	type where struct {
 		at    location
 		owner *topology.Site
 	}
 	locate := func(stream *Step) where {
-		if d.owner != nil {
+		// Whoever reads it, Go code has one copy for a site's rows, and so sees each row once.
+		if d.owner != nil && (!s.coded[n] || n.Varies()) {
 			return where{stream.at, d.owner}
 		}
 		return where{stream.at, stream.For}
 	}
-	for _, group := range groupBy(inputs, locate) {
+	for _, group := range groupBy(s.inputs(n, d), locate) {
 		w := locate(group[0])
 		streams = append(streams, s.step(Whole, n, w.at, w.owner, group))
 	}
 	return streams
+}
+
+// gather runs an operator as one step, to which all of a domain's rows travel.
+func (s *splitter) gather(n *graph.Node, d domain) []*Step {
+	inputs, create := s.inputs(n, d), s.step
+	if s.fleet() && !d.local { // More sites may feed it.
+		create = s.newStep
+	} else if len(inputs) == 0 {
+		return nil
+	}
+	step := create(Whole, n, d.at, cmp.Or(d.owner, s.hub), s.move(inputs, d.at))
+	if n.Stateful() {
+		s.nameState(step, d)
+	}
+	return []*Step{step}
+}
+
+func (s *splitter) nameState(step *Step, d domain) *Step {
+	step.Name = cmp.Or(step.Name, fmt.Sprintf("state %s.%d %s", s.plan.lineages[step.Node.ID].rows, step.Kind, d.key))
+	return step
 }
 
 // aggregate gathers partials, not rows, unless all rows are already at one site.
@@ -285,14 +350,8 @@ func (s *splitter) aggregate(n *graph.Node, op *graph.Aggregate, d domain) []*St
 	if len(inputs) == 0 && !open {
 		return nil
 	}
-	named := func(step *Step) *Step {
-		step.Name = cmp.Or(step.Name, fmt.Sprintf("state %s.%d %s", s.plan.lineages[n.ID].rows, step.Kind, d.key))
-		return step
-	}
-	owner, at := cmp.Or(d.owner, s.hub), s.core()
-	if d.local && s.plan.Placement != Central {
-		at = s.near(owner)
-	}
+	named := func(step *Step) *Step { return s.nameState(step, d) }
+	owner, at := cmp.Or(d.owner, s.hub), d.at
 	groups := groupBy(inputs, func(stream *Step) location { return stream.at })
 	if len(groups) == 1 && inputs[0].at == at && !open {
 		return []*Step{named(s.step(Whole, n, at, owner, inputs))}
@@ -309,57 +368,31 @@ func (s *splitter) aggregate(n *graph.Node, op *graph.Aggregate, d domain) []*St
 	return []*Step{named(s.step(Merge, n, at, owner, s.move(partials, at)))}
 }
 
-// apart evaluates n once for each site that has all of its sources, and once more, at the hub, for
-// the sites that have only some. reader is the view or sink that asks for it.
-func (s *splitter) apart(n *graph.Node, d domain, reader *graph.Node, what string) []*Step {
-	var streams []*Step
-	complete, incomplete := s.sort(d.sites, n)
-	for _, site := range complete {
-		streams = append(streams, s.expand(n, domain{key: "at " + site.Name, sites: []*topology.Site{site}, owner: site, local: true})...)
-	}
-	names := siteNames(incomplete)
-	rest := domain{key: "for " + strings.Join(names, " "), sites: incomplete, owner: s.hub}
-	if s.fleet() {
-		rest.key = fmt.Sprintf("%sfor some of %q", d.key, tableNames(s.sources[n]))
-	}
-	if len(incomplete) > 0 || s.fleet() && !d.local && s.mixed(n) {
-		streams = append(streams, s.expand(n, rest)...)
-	}
-	if len(incomplete) > 0 {
-		s.global = true
-		s.plan.Warn(diag.Errorf(reader.Pos, "%s needs sources that are not all at %s, so one more copy runs for them at %s",
-			what, listed(names), s.hub.Name).WithHint("that copy waits for the WAN; give each site all of the sources to avoid it"))
-	}
-	return streams
-}
-
-func tableNames(tables []*graph.Table) []string {
-	names := make([]string, len(tables))
-	for i, table := range tables {
-		names[i] = table.Name
-	}
-	slices.Sort(names)
-	return names
-}
-
 // move returns the streams as they arrive at a location.
 func (s *splitter) move(streams []*Step, to location) []*Step {
 	moved := slices.Clone(streams)
 	for i, stream := range streams {
 		if stream.at != to {
-			send := s.step(Send, stream.Node, stream.at, to.site, []*Step{stream})
-			moved[i] = s.step(Receive, stream.Node, to, stream.For, []*Step{send})
-			if send.Schema == nil {
-				send.Schema, moved[i].Schema = stream.Schema, stream.Schema
-			}
+			moved[i] = s.carry(stream, to)
 		}
 	}
 	return moved
 }
 
+// carry returns the Receive of a stream at a location, and makes it if no other query has.
+func (s *splitter) carry(stream *Step, to location) *Step {
+	key := fmt.Sprint("carry ", stream.ID, " ", to)
+	if s.made[key] == nil {
+		send := s.newStep(Send, stream.Node, stream.at, to.site, []*Step{stream})
+		receive := s.newStep(Receive, stream.Node, to, stream.For, []*Step{send})
+		send.Schema, receive.Schema, s.made[key] = stream.Schema, stream.Schema, receive
+	}
+	return s.made[key]
+}
+
 // step returns the step so defined, and makes it if no other query has.
 func (s *splitter) step(kind Kind, n *graph.Node, at location, owner *topology.Site, inputs []*Step) *Step {
-	key := fmt.Appendf(nil, "%d %d %s %t %s", kind, n.ID, at.site.Name, at.core, owner.Name)
+	key := fmt.Appendf(nil, "%d %d %s %p", kind, n.ID, at, owner)
 	for _, in := range inputs {
 		key = fmt.Appendf(key, " %d", in.ID)
 	}

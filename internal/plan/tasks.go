@@ -15,18 +15,27 @@ import (
 // back-pressure cannot deadlock.
 const (
 	stageRead = iota
+	stageRegion
 	stageHub
 	stageReturn // Under central placement: the spokes' sinks for what the hub sends back.
-	stages
 )
 
+// taskKey numbers the tasks of a site. Regional ones come after those of all components.
+func taskKey(component, components, stage int) int {
+	const others = 3
+	if stage == stageRegion {
+		return components*others + component
+	}
+	return component*others + max(stage-1, 0)
+}
+
 // addTasks makes one task of the steps that share a site and a stage.
-func (p *Plan) addTasks(s *splitter, component int) {
+func (p *Plan) addTasks(s *splitter, component, components int) {
 	stage := func(step *Step) int {
 		_, sink := step.Node.Op.(*graph.Sink)
 		switch {
-		case step.at.core:
-			return stageHub
+		case step.at.stage != stageRead:
+			return step.at.stage
 		case step.Kind == Receive, sink && p.Placement == Central:
 			return stageReturn
 		default:
@@ -40,7 +49,7 @@ func (p *Plan) addTasks(s *splitter, component int) {
 	groups := groupBy(s.steps, func(step *Step) where { return where{step.at.site, stage(step)} })
 	slices.SortStableFunc(groups, func(a, b []*Step) int { return stage(a[0]) - stage(b[0]) })
 	for _, steps := range groups {
-		task := &Task{ID: len(p.Tasks), Key: component*stages + stage(steps[0]), Scope: graph.Local, Site: steps[0].at.site, Steps: steps}
+		task := &Task{ID: len(p.Tasks), Key: taskKey(component, components, stage(steps[0])), Scope: graph.Local, Site: steps[0].at.site, Steps: steps}
 		for _, step := range steps {
 			step.Task = task
 			if step.Kind == Receive {
@@ -52,13 +61,18 @@ func (p *Plan) addTasks(s *splitter, component int) {
 		switch at := stage(steps[0]); {
 		case at == stageHub && (s.global || len(task.In) > 0):
 			task.Scope, task.Why, task.Name = graph.Global, s.why, "compute "+cmp.Or(sinkNames(nodesOf(steps)), sinkNames(s.nodes))
+			task.Grows = s.fleet() && slices.ContainsFunc(s.nodes, isRegional)
+		case at == stageRegion:
+			task.Scope, task.Why, task.Name = graph.Regional, s.regionOf(task.Site).why, "combine "+sinkNames(s.nodes)
 		case at == stageReturn:
 			task.Name = "write " + sinkNames(nodesOf(steps))
 		default:
 			task.Name = "read " + sourceNames(nodesOf(steps))
 		}
+		task.Name = cmp.Or(givenNames(steps), task.Name)
 		p.Tasks = append(p.Tasks, task)
 	}
+	markOrigins(s.steps)
 	for _, step := range slices.Backward(s.steps) {
 		for _, in := range step.Inputs {
 			in.Timed = in.Timed || step.Timed || step.windowed()
@@ -66,10 +80,49 @@ func (p *Plan) addTasks(s *splitter, component int) {
 	}
 }
 
-// windowed reports whether the step holds panes, which wait for the watermark.
+// Holds reports whether the step is an operator with state.
+func (s *Step) Holds() bool { return s.Node.Stateful() && s.Kind != Send && s.Kind != Receive }
+
+// windowed reports whether the step holds panes, rows or timers that wait for the watermark.
 func (s *Step) windowed() bool {
-	_, aggregate := s.Node.Op.(*graph.Aggregate)
-	return aggregate && s.Kind != Send && s.Kind != Receive
+	if process, ok := s.Node.Op.(*graph.Process); ok && process.Time < 0 {
+		return false
+	}
+	return s.Holds()
+}
+
+// markOrigins finds the steps that have rows of a scan, and hand them to an operator which judges or
+// names a row by where it was read.
+func markOrigins(steps []*Step) {
+	read := make([]bool, len(steps))
+	for _, step := range steps {
+		_, scan := step.Node.Op.(*graph.Scan)
+		read[step.ID] = scan || !step.Holds() && slices.ContainsFunc(step.Inputs, func(in *Step) bool { return read[in.ID] })
+	}
+	for _, step := range slices.Backward(steps) {
+		asks := step.origins
+		if step.Kind == Whole || step.Kind == Partial {
+			switch step.Node.Op.(type) {
+			case *graph.Aggregate, *graph.Func, *graph.Order, *graph.OnTime:
+				asks = true
+			}
+		}
+		for _, in := range step.Inputs {
+			in.origins = in.origins || asks && read[in.ID]
+		}
+	}
+}
+
+// givenNames joins the names of the user's tasks that have operators among the steps.
+func givenNames(steps []*Step) string {
+	var names []string
+	for _, step := range steps {
+		if step.Node.Task != nil && (step.Kind == Whole || step.Kind == Merge) {
+			names = append(names, step.Node.Task.Name)
+		}
+	}
+	slices.Sort(names)
+	return strings.Join(slices.Compact(names), "+")
 }
 
 // connect adds a Receive step to the channel that it reads.
@@ -124,21 +177,20 @@ func SinkName(sink *graph.Sink) string {
 	return sink.Table.Name
 }
 
-// warnOfRawRows names each sink that takes rows over the WAN which no aggregate has reduced.
-// Central placement is all raw rows, by the user's choice.
+// warnOfRawRows names each sink and Process that takes rows over the WAN which nothing has reduced.
+// Under central placement, or for an operator in a task, that is the user's choice.
 func (p *Plan) warnOfRawRows() {
 	if p.Placement == Central {
 		return
 	}
 	reduced := make([]bool, len(p.Graph.Nodes))
 	for _, n := range p.Graph.Nodes {
-		_, aggregate := n.Op.(*graph.Aggregate)
-		reduced[n.ID] = aggregate || len(n.Inputs) > 0 && !slices.ContainsFunc(n.Inputs, func(in *graph.Node) bool { return !reduced[in.ID] })
+		reduced[n.ID] = n.Stateful() || len(n.Inputs) > 0 && !slices.ContainsFunc(n.Inputs, func(in *graph.Node) bool { return !reduced[in.ID] })
 	}
 	for _, task := range p.Tasks {
 		for _, step := range task.Steps {
-			sink, ok := step.Node.Op.(*graph.Sink)
-			if !ok {
+			name, hint := rawRemedy(step.Node)
+			if step.Kind != Whole || hint == "" {
 				continue
 			}
 			var senders []*topology.Site
@@ -152,11 +204,27 @@ func (p *Plan) warnOfRawRows() {
 			}
 			if len(senders) > 0 {
 				p.Warn(diag.Errorf(step.Node.Pos, "raw rows for %s must cross the WAN, from %s to %s",
-					SinkName(sink), listed(siteNames(senders)), task.Site.Name).
-					WithHint("aggregate them in a window, or write them where they are with 'scope' = 'local'"))
+					name, listed(siteNames(senders)), task.Site.Name).WithHint("%s", hint))
 			}
 		}
 	}
+}
+
+// rawRemedy says how raw rows could be kept from travelling to n. It is "" if n draws no warning.
+func rawRemedy(n *graph.Node) (name, hint string) {
+	if n.Task != nil {
+		return "", ""
+	}
+	switch op := n.Op.(type) {
+	case *graph.Process:
+		return n.Title(), "if each key stays at one site, put it in a local task; else use Aggregate, or put it in a global task to accept this"
+	case *graph.Sink:
+		if n.Pos.Source != nil && n.Pos.Source.Line > 0 {
+			return SinkName(op), "aggregate them, or put the sink in a local task; or in a global task to accept this"
+		}
+		return SinkName(op), "aggregate them in a window, or write them where they are with 'scope' = 'local'"
+	}
+	return "", ""
 }
 
 // Warn adds a warning, unless the plan has it.

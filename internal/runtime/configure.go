@@ -12,6 +12,7 @@ import (
 	"github.com/headwater/headwater/internal/option"
 	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/progress"
+	"github.com/headwater/headwater/internal/topology"
 )
 
 // How far ahead of the site's clock an event time may be, unless the table says otherwise. Files
@@ -55,7 +56,7 @@ func (t *Task) configureSource(step *plan.Step, op *graph.Scan) (*scan, error) {
 // configureSink reads a sink's options.
 func (t *Task) configureSink(step *plan.Step, op *graph.Sink) (*sink, error) {
 	s := &sink{task: t, step: step, name: plan.SinkName(op), delays: &t.latencies.Global}
-	if op.Scope == graph.Local {
+	if op.Scope != graph.Global {
 		s.delays = &t.latencies.Local
 	}
 	if op.Table == nil {
@@ -94,7 +95,11 @@ func (t *Task) results(step *plan.Step, op *graph.Sink) connector.Sink {
 }
 
 func (t *Task) findConnector(step *plan.Step, table *graph.Table, columns int) (connector.Connector, connector.Table, error) {
-	options := option.NewReader(step.Options, table.Pos, t.variables())
+	site := t.Plan.Site
+	if step.Node.Scope() == graph.Regional { // A fleet's hub writes for every region.
+		site = step.For
+	}
+	options := option.NewReader(step.Options, table.Pos, t.variables(site))
 	// The planner has read the first. The others only tune Flink, and change no result.
 	for _, key := range []string{"scope", "scan.parallelism", "sink.parallelism"} {
 		options.Has(key)
@@ -108,7 +113,7 @@ func (t *Task) findConnector(step *plan.Step, table *graph.Table, columns int) (
 	for _, c := range t.host.Connectors {
 		if strings.EqualFold(c.Name, name) {
 			return c, connector.Table{
-				Name: table.Name, Pos: table.Pos, Site: t.Plan.Site.Name, Options: options, Zone: t.plan.Graph.Settings.Zone,
+				Name: table.Name, Pos: table.Pos, Site: site.Name, Options: options, Zone: t.plan.Graph.Settings.Zone,
 				Formats: t.host.Formats, Stdin: t.host.Stdin, Stdout: t.host.Stdout, BlockBytes: t.blockBytes(columns), Unattended: t.fleet,
 			}, nil
 		}
@@ -126,16 +131,16 @@ func (t *Task) blockBytes(columns int) int {
 	return wideBlockBytes / columns
 }
 
-func (t *Task) variables() option.Variables {
+func (t *Task) variables(site *topology.Site) option.Variables {
 	if t.host.Getenv == nil {
 		return nil
 	}
 	return func(name string) (string, bool) {
 		switch name {
 		case "site":
-			return t.Plan.Site.Name, true
+			return site.Name, true
 		case "region":
-			return t.Plan.Site.Region, true
+			return site.Region, true
 		default:
 			return t.host.Getenv(name)
 		}

@@ -173,5 +173,8 @@ func user(step *plan.Step) string {
 	case *graph.Sink:
 		name = plan.SinkName(op)
 	}
+	if step.Node.Scope() == graph.Regional {
+		return "table " + name + " of region " + step.For.Region
+	}
 	return "table " + name + " at site " + step.Task.Site.Name
 }

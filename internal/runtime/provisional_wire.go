@@ -99,6 +99,7 @@ func (t *Task) eachLast(step *plan.Step, between []*plan.Step, visit func(*lastA
 		switch {
 		case in.Kind == plan.Receive:
 		case !slices.Contains(step.Node.Inputs, in.Node): // A local view lies between, which has no step.
+		case in.Node.Apart():
 		case !aggregates:
 			t.eachLast(in, append(slices.Clip(between), in), visit)
 		default:

@@ -63,8 +63,8 @@ func writeRecord(buffer []byte, parts []part, all bool) []byte {
 }
 
 // readRecords returns the sections of each part, newest first. In a fleet, a sender that has
-// joined has none.
-func readRecords(parts []part, records [][]byte, fleet bool) (map[string][][]byte, error) {
+// joined has none, and nor have the steps of a region that has joined a task which grows.
+func readRecords(parts []part, records [][]byte, fleet, grows bool) (map[string][][]byte, error) {
 	sections := map[string][][]byte{}
 	for _, record := range slices.Backward(records) {
 		r := codec.NewReader(record)
@@ -81,7 +81,7 @@ func readRecords(parts []part, records [][]byte, fleet bool) (map[string][][]byt
 	}
 	for _, p := range parts {
 		_, sender := p.saver.(*receiver)
-		if n := len(sections[p.name]); n != len(records) && (n > 0 || !sender || !fleet) {
+		if n := len(sections[p.name]); n != len(records) && (n > 0 || !grows && (!sender || !fleet)) {
 			return nil, fmt.Errorf("it lacks the part %q; start again with an empty data directory", p.name)
 		}
 	}

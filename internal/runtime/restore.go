@@ -20,7 +20,7 @@ func (t *Task) Restore(stores Stores) (err error) {
 	unreadable := func(err error) error {
 		return fmt.Errorf("cannot read the checkpoint of %q at %s: %w", t.Plan.Name, t.Plan.Site.Name, err)
 	}
-	sections, err := readRecords(t.parts, stores.Records, t.fleet)
+	sections, err := readRecords(t.parts, stores.Records, t.fleet, t.Plan.Grows)
 	if err != nil {
 		return unreadable(err)
 	}
