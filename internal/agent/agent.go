@@ -21,6 +21,7 @@ import (
 	"github.com/headwater/headwater/internal/identity"
 	"github.com/headwater/headwater/internal/journal"
 	"github.com/headwater/headwater/internal/nodeconfig"
+	"github.com/headwater/headwater/internal/program"
 	"github.com/headwater/headwater/internal/runtime"
 	"github.com/headwater/headwater/internal/twin"
 )
@@ -30,11 +31,13 @@ const (
 	assignmentFile = "assignment"
 	alarmsFile     = "alarms"
 	rejectsFolder  = "rejects"
+	programsFolder = "programs"
 )
 
 // Files returns the paths of all that an agent keeps under dir.
 func Files(dir string) []string {
-	return slices.Concat(twin.Paths(filepath.Join(dir, assignmentFile)), twin.Paths(filepath.Join(dir, alarmsFile)), []string{filepath.Join(dir, rejectsFolder)})
+	return slices.Concat(twin.Paths(filepath.Join(dir, assignmentFile)), twin.Paths(filepath.Join(dir, alarmsFile)),
+		[]string{filepath.Join(dir, rejectsFolder), filepath.Join(dir, programsFolder)})
 }
 
 // Config is what an agent works with.
@@ -69,10 +72,11 @@ type Agent struct {
 	Config
 	Alarms *Alarms
 
-	self   identity.Name
-	log    *slog.Logger
-	graphs fleet.Graphs
-	links  links
+	self     identity.Name
+	log      *slog.Logger
+	graphs   fleet.Graphs
+	links    links
+	binaries binaries
 
 	beatNow, replan signal
 
@@ -101,6 +105,7 @@ func New(c Config) *Agent {
 	a := &Agent{Config: c, self: c.Credential.Holder().Name, log: c.Journal.Logger(), beatNow: make(signal, 1), replan: make(signal, 1)}
 	a.Alarms = openAlarms(filepath.Join(c.Settings.DataDir, alarmsFile), a.log, a.beatNow.raise)
 	a.links.agent = a
+	a.binaries = binaries{cache: program.Cache{Dir: a.path(programsFolder)}, look: make(signal, 1), underWay: map[string]*download{}}
 	data, err := twin.Read(a.path(assignmentFile))
 	if err == nil {
 		a.assignment, err = fleet.Decode[*fleet.Assignment](data)
@@ -149,6 +154,7 @@ func (a *Agent) adopt(data []byte, fromHub bool) error {
 	a.assignment = next
 	a.mu.Unlock()
 	a.Assigned(next)
+	a.binaries.look.raise()
 	a.replan.raise()
 	a.beatNow.raise()
 	return nil
@@ -185,6 +191,13 @@ func (a *Agent) SetDiskFull(full bool) {
 	a.diskFull = full
 	a.mu.Unlock()
 	a.replan.raise()
+}
+
+// DiskFull returns what SetDiskFull was last told.
+func (a *Agent) DiskFull() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.diskFull
 }
 
 func (a *Agent) report() *fleet.Report {

@@ -73,6 +73,7 @@ func (a *Agent) Work(ctx context.Context, s *site.Site) error {
 		})
 	})
 	f.running.Go(func() { f.sweepUntil(ctx) })
+	f.running.Go(func() { f.keepBinaries(ctx) })
 	if s.Clustered() {
 		f.running.Go(func() { f.share(ctx) })
 	}

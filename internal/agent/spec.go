@@ -32,7 +32,7 @@ type spec struct {
 }
 
 func (a *Agent) compile(job fleet.Job) (*graph.Graph, error) {
-	return a.graphs.Compile(fleet.Text{File: filepath.Join(a.Settings.WorkDir, filepath.Base(job.File)), SQL: job.SQL})
+	return a.graphs.Compile(fleet.Text{File: filepath.Join(a.Settings.WorkDir, filepath.Base(job.File)), SQL: job.SQL, Flow: job.Flow})
 }
 
 // layOut plans a job with this node's options for its sources.
@@ -69,7 +69,7 @@ func (a *Agent) specs(site *fleet.Site, duty *fleet.Duty, job fleet.Job, live []
 		common.nodes = live
 	}
 	if common.plan, common.mistake = a.layOut(site, job); common.mistake != nil {
-		common.signature = xxh3.HashString(job.SQL + common.mistake.Error())
+		common.signature = xxh3.HashString(job.SQL + job.Flow + common.mistake.Error())
 		return []*spec{&common}
 	}
 	var specs []*spec
@@ -125,7 +125,7 @@ func (s *spec) sign(site *fleet.Site) {
 	}
 	job := s.job
 	s.signature = xxh3.Hash(fleet.Encode([]any{
-		job.Version, job.SQL, job.Hub, job.Results, job.Variants, site.Region, s.tables, senders, s.nodes, s.sources, fmt.Sprint(s.mistake),
+		job.Version, job.SQL, job.Flow, job.Binaries, job.Hub, job.Results, job.Variants, site.Region, s.tables, senders, s.nodes, s.sources, fmt.Sprint(s.mistake),
 	}))
 }
 

@@ -30,6 +30,8 @@ const (
 	RouteResults   = "GET /v1/pipelines/{name}/results" // ?table= &site= &cursor= &last= &wait= → Results
 	RouteRejects   = "GET /v1/pipelines/{name}/rejects" // ?site= &lines= → Rejects
 
+	RouteUpload = "PUT /v1/binaries/{id}/{chunk}" // a chunk → Upload
+
 	RouteBackup  = "GET /v1/backup"   // → an archive
 	RouteRestore = "POST /v1/restore" // an archive → Restored
 )
@@ -51,6 +53,8 @@ type Error struct {
 	// Line and Column place a mistake in a submitted pipeline. They count from 1, in characters.
 	Line   int `json:"line,omitempty"`
 	Column int `json:"column,omitempty"`
+	// Position, in their place, says where in a Go program the mistake is.
+	Position string `json:"position,omitempty"`
 }
 
 func (e *Error) Error() string { return e.Message }

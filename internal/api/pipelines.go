@@ -5,10 +5,13 @@ import (
 	"time"
 )
 
-// Submission starts a pipeline, resumes it or changes it. It has either SQL or Rollback.
+// Submission starts a pipeline, resumes it or changes it. It has one of SQL, Flow and Rollback.
 type Submission struct {
 	SQL  string `json:"sql,omitempty"`
 	File string `json:"file,omitempty"` // The name that messages give the text.
+	// Flow is a Go program's description of its pipeline. Binaries has the id of its binary for each platform.
+	Flow     string            `json:"flow,omitempty"`
+	Binaries map[string]string `json:"binaries,omitempty"`
 	// Rollback is the version whose text to run again, or -1 for the one before the present one.
 	Rollback int    `json:"rollback,omitempty"`
 	Hub      string `json:"hub,omitempty"` // The default is the closest.
@@ -44,6 +47,15 @@ type Change struct {
 	Hub      string    `json:"hub"`
 	Sites    []string  `json:"sites"` // Those that have its sources.
 	Warnings []Error   `json:"warnings,omitempty"`
+	// Platforms are those of the nodes that are to run a Go program. Only other nodes have OtherPlatforms.
+	Platforms      []string `json:"platforms,omitempty"`
+	OtherPlatforms []string `json:"other_platforms,omitempty"`
+}
+
+// Upload says how many of a binary's chunks the hub has. The next one that it takes has the number Stored.
+type Upload struct {
+	Stored int `json:"stored"`
+	Chunks int `json:"chunks"`
 }
 
 // State says how a pipeline or task is.

@@ -118,6 +118,9 @@ type Node struct {
 	Manager  bool      `json:"manager,omitempty"`
 	Build    string    `json:"build,omitempty"`
 	Alarms   []Alarm   `json:"alarms,omitempty"`
+	// Platform is what a Go program must be built for. NoPrograms says that the node refuses those.
+	Platform   string `json:"platform,omitempty"`
+	NoPrograms bool   `json:"no_programs,omitempty"`
 }
 
 // AlarmKind sorts alarms.

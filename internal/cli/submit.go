@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -16,6 +17,7 @@ import (
 	"github.com/headwater/headwater/internal/api"
 	"github.com/headwater/headwater/internal/cli/show"
 	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/program"
 )
 
 // previousVersion is the value of a bare --rollback.
@@ -25,18 +27,23 @@ type submitFlags struct {
 	api.Submission
 	name, rollback string
 	yes            bool
-	source         *diag.Source // Nil in a rollback.
+	platforms      []string
+	source         *diag.Source // Only for a file of SQL.
+	shipment       *shipment    // Only for a Go program.
 }
 
 func submitCommand() *cobra.Command {
 	var f submitFlags
 	command := callsHub(&cobra.Command{
-		Use:   "submit PIPELINE.sql",
+		Use:   "submit PIPELINE.sql | PROGRAM",
 		Short: "Start a pipeline on the fleet, change it, resume it or roll it back",
 		Long: "Submit sends a pipeline to every site that has its sources, now or later. For a name that exists\n" +
 			"it first says whether state is kept. If not, the new version takes over at a window boundary,\n" +
-			"and on a terminal it asks before it goes ahead. With --rollback the argument is a pipeline's name.",
+			"and on a terminal it asks before it goes ahead. With --rollback the argument is a pipeline's name.\n\n" +
+			"A Go program is the folder, or the one file, of a main package. Submit builds it for the platform\n" +
+			"of each node, which needs Go on this machine only, and uploads what the hub lacks.",
 		Example: "  headwater submit totals.sql\n  headwater submit totals.sql --dry-run\n" +
+			"  headwater submit ./myjob --platform linux/arm64\n" +
 			"  headwater submit --rollback totals\n  headwater submit --rollback=3 totals",
 		Args: func(command *cobra.Command, args []string) error {
 			if f.rollback != "" {
@@ -45,17 +52,24 @@ func submitCommand() *cobra.Command {
 			return takesOne("pipeline file")(command, args)
 		},
 		PreRunE: func(_ *cobra.Command, args []string) error {
-			if f.rollback != "" {
+			switch {
+			case f.rollback == "" && program.IsSource(args[0]):
+				return f.readProgram(args[0])
+			case len(f.platforms) > 0:
+				return diag.Errorf(diag.Pos{}, "--platform is only for a Go program that is to be built").WithHint("leave it out")
+			case f.rollback != "":
 				return f.readRollback(args[0])
+			default:
+				return f.readFile(args[0])
 			}
-			return f.readFile(args[0])
 		},
 	}, f.run)
 	flags := command.Flags()
-	flags.StringVar(&f.name, "name", "", "the pipeline's `name` (default: the file's, without its extension)")
+	flags.StringVar(&f.name, "name", "", "the pipeline's `name` (default: the file's or folder's, without its extension)")
 	flags.StringVar(&f.Hub, "hub-site", "", "run global tasks at the hub with this `name` (default: the closest)")
 	flags.BoolVar(&f.DryRun, "dry-run", false, "only say what would happen")
 	flags.BoolVar(&f.Now, "now", false, "if state is not kept, close the open windows early and switch at once")
+	flags.StringSliceVar(&f.platforms, "platform", nil, "also build a Go program for this `os/arch`, for nodes that enrol later")
 	flags.StringVar(&f.rollback, "rollback", "", "run the text of an earlier `version` again")
 	flags.Lookup("rollback").NoOptDefVal = previousVersion
 	addYes(command, &f.yes)
@@ -95,7 +109,16 @@ func (f *submitFlags) readFile(path string) (err error) {
 	return nil
 }
 
-func (f *submitFlags) run(ctx context.Context, s *session, _ []string) error {
+func (f *submitFlags) run(ctx context.Context, s *session, _ []string) (err error) {
+	if f.shipment != nil {
+		if f.shipment.dir, err = os.MkdirTemp("", "headwater-build-"); err != nil {
+			return err
+		}
+		defer os.RemoveAll(f.shipment.dir)
+		if err := f.buildProgram(ctx, s); err != nil {
+			return err
+		}
+	}
 	trial := f.Submission
 	trial.DryRun = true
 	a, err := f.send(ctx, s, trial)
@@ -121,6 +144,9 @@ func (f *submitFlags) run(ctx context.Context, s *session, _ []string) error {
 			return err
 		}
 	}
+	if err := f.upload(ctx, s); err != nil {
+		return err
+	}
 	f.IfVersion = &planned.Previous
 	if a, err = f.send(ctx, s, f.Submission); err != nil {
 		return err
@@ -132,7 +158,7 @@ func (f *submitFlags) run(ctx context.Context, s *session, _ []string) error {
 
 func (f *submitFlags) send(ctx context.Context, s *session, body api.Submission) (answer[api.Change], error) {
 	a, err := ask[api.Change](ctx, s, call{route: api.RouteSubmit, args: []string{f.name}, body: body})
-	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Line > 0 {
+	if refusal, ok := errors.AsType[*api.Error](err); ok && (refusal.Line > 0 || refusal.Position != "") {
 		return a, f.place(refusal)
 	}
 	return a, err
@@ -145,6 +171,8 @@ func (f *submitFlags) place(e *api.Error) *diag.Error {
 		mistake.Pos = f.source.At(e.Line, e.Column)
 	} else if e.Line > 0 {
 		mistake.Msg = fmt.Sprintf("line %d, column %d of that version: %s", e.Line, e.Column, e.Message)
+	} else if e.Position != "" {
+		mistake.Msg = e.Position + ": " + e.Message
 	}
 	return mistake
 }

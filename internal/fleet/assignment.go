@@ -35,6 +35,7 @@ type Duty struct {
 type Job struct {
 	Run
 	Text
+	Binaries Binaries `json:"binaries,omitempty"`
 }
 
 // Assign returns what a site is to do.
@@ -67,11 +68,12 @@ func (p *Pipeline) duty(site string) Duty {
 	for _, r := range p.Runs {
 		if r.Hub != site {
 			own := r.Feed(site)
-			if r.Feeds, r.AtHub = nil, nil; own != nil {
+			if r.Feeds, r.AtHub, r.Regions = nil, nil, nil; own != nil {
 				r.Feeds = []Feed{*own}
 			}
 		}
-		d.Jobs = append(d.Jobs, Job{r, p.Version(r.Version).Text})
+		version := p.Version(r.Version)
+		d.Jobs = append(d.Jobs, Job{Run: r, Text: version.Text, Binaries: version.Binaries})
 	}
 	return d
 }

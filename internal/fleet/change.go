@@ -115,7 +115,7 @@ func (c *change) revise() error {
 	if c.Now {
 		c.hurry()
 	}
-	switch same := p.Version(current.Version).SQL == c.SQL; {
+	switch same := p.Version(current.Version).is(c.Submission); {
 	case !keeps:
 		if err := c.handOver(previous, why); err != nil {
 			return err
@@ -227,7 +227,9 @@ func ofMost(times []progress.Time) progress.Time {
 func (c *change) addVersion(effect api.Effect) int {
 	number := c.result.Previous + 1
 	c.result.Effect = effect
-	c.pipeline.Versions = append(c.pipeline.Versions, Version{api.Version{Version: number, Submitted: c.Time, Effect: effect}, Text{File: c.File, SQL: c.SQL}})
+	c.pipeline.Versions = append(c.pipeline.Versions, Version{
+		api.Version{Version: number, Submitted: c.Time, Effect: effect}, Text{File: c.File, SQL: c.SQL, Flow: c.Flow}, c.Binaries,
+	})
 	return number
 }
 

@@ -19,6 +19,7 @@ const (
 	VerbBeat       = "b"          // Beat → one byte of Orders.
 	VerbAssignment = "assignment" // → Assignment
 	VerbReport     = "report"     // Report →
+	VerbChunk      = "chunk"      // Chunk → it, as it is stored, or nothing if the hub has lost it.
 )
 
 // What a hub asks of a node.
@@ -108,6 +109,12 @@ type RunReport struct {
 type Claim struct {
 	Boot string `json:"boot"`
 	From string `json:"from"`
+}
+
+// Chunk names a part of a binary.
+type Chunk struct {
+	Binary string `json:"binary"`
+	Number int    `json:"number"`
 }
 
 // Query asks a node about a pipeline.

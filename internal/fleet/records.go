@@ -105,6 +105,8 @@ type Offer struct {
 	Addresses   []string     `json:"addresses,omitempty"`
 	PeerAddress string       `json:"peer_address,omitempty"`
 	Sources     []api.Source `json:"sources,omitempty"`
+	Platform    string       `json:"platform,omitempty"`
+	NoPrograms  bool         `json:"no_programs,omitempty"`
 }
 
 // Node returns the node with this name, or nil.
@@ -177,6 +179,7 @@ type Pipeline struct {
 type Version struct {
 	api.Version
 	Text
+	Binaries Binaries `json:"binaries,omitempty"`
 }
 
 // Text is a pipeline's source.
@@ -194,7 +197,10 @@ type Run struct {
 	Hub     string `json:"hub"`
 	Feeds   []Feed `json:"feeds,omitempty"`
 	// AtHub lists the tables that the hub reads because no site had them.
-	AtHub    []string          `json:"at_hub,omitempty"`
+	AtHub []string `json:"at_hub,omitempty"`
+	// Regions lists those that have had a copy of a regional task. A copy outlives its last site, so
+	// that its windows are not lost.
+	Regions  []string          `json:"regions,omitempty"`
 	Results  string            `json:"results"`
 	Variants map[string]string `json:"variants,omitempty"` // For the sinks that an earlier run has written.
 	Switch   *Switch           `json:"switch,omitempty"`   // Set once there is a later run.
@@ -204,6 +210,8 @@ type Run struct {
 type Feed struct {
 	Site   string   `json:"site"`
 	Tables []string `json:"tables"` // Sorted.
+	// Region is the site's when it joined, if the pipeline has a regional task.
+	Region string `json:"region,omitempty"`
 	// Floors are the hub's watermarks when a site joined a run that was under way.
 	Floors map[string]progress.Time `json:"floors,omitempty"`
 }

@@ -15,7 +15,7 @@ func (v View) Describe(site *Site) api.Site {
 	for _, n := range site.Nodes {
 		id := NodeID{site.Name, n.Name}
 		contact := v.Contact(id)
-		node := api.Node{Name: n.Name, State: api.Offline, LastSeen: contact.Seen, Alarms: v.Alarms(id)}
+		node := api.Node{Name: n.Name, State: api.Offline, LastSeen: contact.Seen, Alarms: v.Alarms(id), Platform: n.Platform, NoPrograms: n.NoPrograms}
 		if report := v.Reports[id]; report != nil {
 			node.Build = report.Build
 		}

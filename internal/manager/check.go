@@ -3,20 +3,46 @@ package manager
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 
 	"github.com/headwater/headwater/internal/api"
 	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/fleet"
+	"github.com/headwater/headwater/internal/flow"
 	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/option"
 	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/runtime"
 )
 
+// checker judges one text.
+type checker struct {
+	*snapshot
+	text fleet.Text
+	host *runtime.Host
+}
+
+// compile returns the text's graph, and makes the host know a program's own connectors and formats.
+func (c *checker) compile(graphs *fleet.Graphs) (*graph.Graph, error) {
+	if c.text.Flow == "" {
+		return graphs.Compile(c.text)
+	}
+	program, err := flow.Decode(c.text.Flow)
+	var g *graph.Graph
+	if err == nil {
+		c.host = program.Library.Extend(c.host)
+		g, err = graphs.Compile(c.text)
+	}
+	if _, placed := errors.AsType[*diag.Error](err); err != nil && !placed {
+		err = diag.Errorf(diag.Pos{}, "%v", err)
+	}
+	return g, err
+}
+
 // check looks at a pipeline's options, as far as a hub can without the values that sites keep to
 // themselves. It returns the tables that need no option from a site.
-func (m *Manager) check(s *snapshot, g *graph.Graph) (readable []string, warnings []api.Error, err error) {
+func (c *checker) check(g *graph.Graph) (readable []string, warnings []api.Error, err error) {
 	bare := 0
 	for _, n := range g.Nodes {
 		if sink, ok := n.Op.(*graph.Sink); ok && sink.Table == nil {
@@ -26,21 +52,21 @@ func (m *Manager) check(s *snapshot, g *graph.Graph) (readable []string, warning
 			}
 		}
 	}
-	p, err := (&fleet.Run{Hub: s.Home, AtHub: fleet.ReadTables(g)}).Plan(g, nil)
+	p, err := (&fleet.Run{Hub: c.Home, AtHub: fleet.ReadTables(g)}).Plan(g, nil)
 	if err != nil {
 		return nil, nil, err
 	}
 	for _, task := range p.Tasks {
 		for _, step := range task.Steps {
-			err := m.checkStep(p, step, nil)
+			err := c.checkStep(p, step, nil)
 			scan, reads := step.Node.Op.(*graph.Scan)
 			switch {
 			case err != nil && reads:
-				doubts, err := m.checkSource(s, p, step, err)
+				doubts, err := c.checkSource(p, step, err)
 				if err != nil {
 					return nil, nil, err
 				}
-				warnings = append(warnings, asWarnings(doubts)...)
+				warnings = append(warnings, c.warnings(doubts)...)
 			case err != nil:
 				return nil, nil, err
 			case reads && step.Kind == plan.Whole:
@@ -52,22 +78,22 @@ func (m *Manager) check(s *snapshot, g *graph.Graph) (readable []string, warning
 }
 
 // checkStep reads the options of one step, as if a site had set some keys.
-func (m *Manager) checkStep(p *plan.Plan, step *plan.Step, keys []string) error {
+func (c *checker) checkStep(p *plan.Plan, step *plan.Step, keys []string) error {
 	alone := *step
 	alone.Options = slices.Clone(step.Options)
 	for _, key := range keys {
 		alone.Options = append(alone.Options, option.Option{Key: key, Value: "${_}"})
 	}
-	_, err := runtime.NewTask(p, &plan.Task{Site: step.Task.Site, Steps: []*plan.Step{&alone}}, m.Host, &runtime.Latencies{})
+	_, err := runtime.NewTask(p, &plan.Task{Site: step.Task.Site, Steps: []*plan.Step{&alone}}, c.host, &runtime.Latencies{})
 	return err
 }
 
 // checkSource judges a source whose options, without any site's, have a mistake. It is refused only
 // if no site could read it.
-func (m *Manager) checkSource(s *snapshot, p *plan.Plan, step *plan.Step, mistake error) (doubts []*diag.Error, err error) {
+func (c *checker) checkSource(p *plan.Plan, step *plan.Step, mistake error) (doubts []*diag.Error, err error) {
 	table := step.Node.Op.(*graph.Scan).Table
 	offered, readable := false, false
-	for _, site := range s.Sites {
+	for _, site := range c.Sites {
 		for _, node := range site.Nodes {
 			i := slices.IndexFunc(node.Sources, func(source api.Source) bool { return plan.ReadTable(p.Graph, source.Table) == table })
 			if i < 0 || site.Retired {
@@ -76,7 +102,7 @@ func (m *Manager) checkSource(s *snapshot, p *plan.Plan, step *plan.Step, mistak
 			keys := node.Sources[i].Options
 			offered, err = true, nil
 			if !slices.Contains(keys, "connector") && !slices.Contains(keys, "format") { // Those decide what the others mean.
-				err = m.checkStep(p, step, keys)
+				err = c.checkStep(p, step, keys)
 			}
 			if doubt, wrong := errors.AsType[*diag.Error](err); !wrong {
 				readable = true
@@ -119,10 +145,18 @@ func misspelt(s *snapshot, g *graph.Graph) (warnings []api.Error) {
 // maxDoubts bounds the warnings of one kind.
 const maxDoubts = 5
 
-func asWarnings(mistakes []*diag.Error) (warnings []api.Error) {
+func (c *checker) warnings(mistakes []*diag.Error) (warnings []api.Error) {
 	for _, mistake := range mistakes {
-		warning, _ := errors.AsType[*api.Error](refusal(mistake))
+		warning, _ := errors.AsType[*api.Error](refusalOf(c.text, mistake))
 		warnings = append(warnings, *warning)
 	}
 	return warnings
+}
+
+// refusalOf is refusal for what may be a mistake in a text. A Go program has many files, and SQL within them.
+func refusalOf(text fleet.Text, err error) error {
+	if mistake, ok := errors.AsType[*diag.Error](err); ok && text.Flow != "" {
+		return &api.Error{Status: http.StatusBadRequest, Message: mistake.Msg, Hint: mistake.Hint, Position: mistake.Pos.String()}
+	}
+	return refusal(err)
 }

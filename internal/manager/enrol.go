@@ -16,6 +16,7 @@ import (
 	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/fleet"
 	"github.com/headwater/headwater/internal/identity"
+	"github.com/headwater/headwater/internal/program"
 	"github.com/headwater/headwater/internal/topology"
 )
 
@@ -114,6 +115,9 @@ func checkOffer(region string, offer fleet.Offer) error {
 	}
 	if slices.ContainsFunc(offer.Sources, func(s api.Source) bool { return s.Table == "" || len(s.Table) > maxTableBytes }) {
 		return api.Errorf(http.StatusBadRequest, "a source's name must have 1 to %d bytes", maxTableBytes)
+	}
+	if full, _ := program.ParsePlatform(offer.Platform); full != offer.Platform {
+		return api.Errorf(http.StatusBadRequest, "%.80q is not a platform", offer.Platform)
 	}
 	if region != "" {
 		return checkName(region, "the region name")

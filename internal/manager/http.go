@@ -37,6 +37,7 @@ func (m *Manager) Handler() http.Handler {
 		{api.RouteLogs, api.ReadOnly, m.logs},
 		{api.RoutePipelines, api.ReadOnly, m.pipelines},
 		{api.RouteSubmit, api.Admin, m.submit},
+		{api.RouteUpload, api.Admin, m.upload},
 		{api.RouteStatus, api.ReadOnly, m.status},
 		{api.RouteStop, api.Admin, m.stop},
 		{api.RouteDelete, api.Admin, m.delete},

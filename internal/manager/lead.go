@@ -19,7 +19,7 @@ const (
 	role = "manager"
 	// settleTime lets sites that enrol together join together, as each change restarts a global task.
 	settleTime = 300 * time.Millisecond
-	// tidyEvery is how often expired tokens and retired nodes' reports go, and the time at which each node was last seen is stored.
+	// tidyEvery is how often expired tokens and uploads and retired nodes' reports go, and the time at which each node was last seen is stored.
 	tidyEvery = time.Minute
 	// maxDropped is how many dropped pipelines and runs the sites are told of. One that has been cut
 	// off for longer keeps their files.
@@ -42,6 +42,9 @@ func (m *Manager) lead(ctx context.Context) {
 			if s.assignments != settled || len(p.Runs) > 1 { // Reports matter only to a run that is handing over.
 				errs = append(errs, m.schedule(ctx, p.Name))
 			}
+		}
+		if s.assignments != settled {
+			errs = append(errs, m.dropBinaries(ctx))
 		}
 		var retry <-chan time.Time
 		if err := errors.Join(errs...); err == nil {
@@ -139,7 +142,7 @@ func (m *Manager) drop(ctx context.Context, ids ...string) error {
 }
 
 func (m *Manager) tidy(ctx context.Context) error {
-	var errs []error
+	errs := []error{m.dropBinaries(ctx), m.sweepBinaries(ctx)}
 	for _, t := range m.records.state().tokens {
 		if expired(t) {
 			errs = append(errs, set[fleet.Token](ctx, m.records, key(kindToken, t.ID), nil))

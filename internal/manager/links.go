@@ -58,6 +58,8 @@ func (m *Manager) Handle(ctx context.Context, from link.Caller, verb string, bod
 		return fleet.Encode(a), nil
 	case fleet.VerbReport:
 		return nil, m.takeReport(ctx, id, body)
+	case fleet.VerbChunk:
+		return m.chunk(ctx, site, body)
 	default:
 		return nil, fmt.Errorf("the hub does not know the request %q; upgrade it", verb)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/headwater/headwater/internal/identity"
 	"github.com/headwater/headwater/internal/link"
 	"github.com/headwater/headwater/internal/presence"
+	"github.com/headwater/headwater/internal/program"
 	"github.com/headwater/headwater/internal/runtime"
 	"github.com/headwater/headwater/internal/site"
 )
@@ -30,15 +31,18 @@ type Config struct {
 	Log             *slog.Logger
 	// Restore takes a backup with which the node is to start again, and says what it is of.
 	Restore func(io.Reader) (BackupHeader, error)
+	// DiskFull reports whether the node takes no input for want of room.
+	DiskFull func() bool
 }
 
 // Manager is one node's. It is safe for concurrent use.
 type Manager struct {
 	Config
-	records *records
-	graphs  fleet.Graphs
-	held    sync.Map // The hash of the assignment that each node last said it had, by fleet.NodeID.
-	poking  sync.Map // Has a key for each node that is being poked.
+	records  *records
+	binaries program.Store
+	graphs   fleet.Graphs
+	held     sync.Map // The hash of the assignment that each node last said it had, by fleet.NodeID.
+	poking   sync.Map // Has a key for each node that is being poked.
 
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -50,7 +54,11 @@ func Open(ctx context.Context, c Config) (*Manager, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Manager{Config: c, records: &records{
+	account, err := c.Site.Broker().Local()
+	if err != nil {
+		return nil, err
+	}
+	m := &Manager{Config: c, binaries: program.Store{Account: account}, records: &records{
 		bucket: bucket, home: c.Name.Site, log: c.Log, entries: map[string]record{}, moved: make(chan struct{}),
 	}}
 	life, cancel := context.WithCancel(context.WithoutCancel(ctx))

@@ -59,29 +59,33 @@ func (m *Manager) submit(r *http.Request) (any, error) {
 	_, err = update(r.Context(), m.records, key(kindPipeline, name), func(old *fleet.Pipeline) (*fleet.Pipeline, error) {
 		var next *fleet.Pipeline
 		if next, change, err = m.propose(r, old, in); err != nil || in.DryRun {
-			return old, refusal(err)
+			return old, err
 		}
 		return next, nil
 	})
 	if change.Applied = !in.DryRun; err == nil && change.Applied {
 		m.audit(r, fmt.Sprintf("submitted version %d (%s)", change.Version, change.Effect), "pipeline", name)
+		m.claimBinaries(r.Context(), in.Binaries)
 	}
 	return change, err
 }
 
-func (m *Manager) propose(r *http.Request, old *fleet.Pipeline, in api.Submission) (*fleet.Pipeline, api.Change, error) {
+func (m *Manager) propose(r *http.Request, old *fleet.Pipeline, in api.Submission) (_ *fleet.Pipeline, _ api.Change, err error) {
 	s := m.records.state()
 	p := fleet.Proposal{Submission: in, Name: r.PathValue("name"), Graphs: &m.graphs, Time: time.Now().UTC(), Random: strings.ToLower(rand.Text())}
-	err := chooseText(&p, old)
+	err = chooseText(&p, old)
+	text := fleet.Text{File: p.File, SQL: p.SQL, Flow: p.Flow}
+	defer func() { err = refusalOf(text, err) }()
 	if err == nil {
-		err = checkRoom(s, old, p.SQL)
+		err = cmp.Or(checkRoom(s, old, text), m.checkBinaries(r.Context(), p.Submission))
 	}
+	c := checker{snapshot: s, text: text, host: m.Host}
 	if err == nil {
-		p.Graph, err = m.graphs.Compile(fleet.Text{File: p.File, SQL: p.SQL})
+		p.Graph, err = c.compile(&m.graphs)
 	}
 	var warnings []api.Error
 	if err == nil {
-		p.Readable, warnings, err = m.check(s, p.Graph)
+		p.Readable, warnings, err = c.check(p.Graph)
 	}
 	if err != nil {
 		return nil, api.Change{}, err
@@ -99,7 +103,13 @@ func (m *Manager) propose(r *http.Request, old *fleet.Pipeline, in api.Submissio
 	if err != nil {
 		return nil, api.Change{}, err
 	}
-	change.Warnings = slices.Concat(asWarnings(laid.Warnings), warnings, misspelt(s, p.Graph))
+	change.Warnings = slices.Concat(c.warnings(laid.Warnings), warnings, misspelt(s, p.Graph))
+	if p.Flow != "" {
+		change.Platforms, change.OtherPlatforms = s.Platforms(next.Current())
+	}
+	if len(p.Binaries) > 0 {
+		change.Warnings = append(change.Warnings, s.Unfit(next.Current(), next.Version(change.Version).Binaries)...)
+	}
 	if old != nil && m.view().Brief(old).State == api.Finished {
 		change.Warnings = append(change.Warnings, api.Error{
 			Message: p.Name + " has read its sources to their end, and does not read them again",
@@ -119,9 +129,11 @@ func chooseText(p *fleet.Proposal, old *fleet.Pipeline) error {
 	case p.IfVersion != nil && *p.IfVersion != present:
 		return api.Errorf(http.StatusConflict, "%s is at version %d, not %d: somebody has changed it meanwhile", p.Name, present, *p.IfVersion).
 			WithHint("look at `headwater status %s`, and submit again", p.Name)
-	case (p.SQL == "") == (p.Rollback == 0):
+	case p.SQL != "" && p.Flow != "":
+		return api.Errorf(http.StatusBadRequest, "a submission has SQL or a Go program, not both")
+	case (p.SQL+p.Flow == "") == (p.Rollback == 0), p.Rollback != 0 && len(p.Binaries) > 0:
 		return api.Errorf(http.StatusBadRequest, "a submission needs a pipeline's text, or else a version to roll back to")
-	case len(p.SQL) > api.MaxPipelineBytes:
+	case len(p.SQL+p.Flow) > api.MaxPipelineBytes:
 		return api.Errorf(http.StatusRequestEntityTooLarge, "the pipeline is over the limit of %d KiB", api.MaxPipelineBytes>>10)
 	case p.Rollback == 0:
 		if p.File = path.Base(strings.ReplaceAll(p.File, `\`, "/")); strings.Trim(p.File, "./") == "" || len(p.File) > maxFileNameBytes {
@@ -141,15 +153,15 @@ func chooseText(p *fleet.Proposal, old *fleet.Pipeline) error {
 	if version == nil {
 		return api.Errorf(http.StatusNotFound, "%s has no version %d", p.Name, number).WithHint("`headwater status %s` lists those that are kept", p.Name)
 	}
-	p.File, p.SQL = version.File, version.SQL
+	p.File, p.SQL, p.Flow, p.Binaries = version.File, version.SQL, version.Flow, version.Binaries
 	return nil
 }
 
-func checkRoom(s *snapshot, old *fleet.Pipeline, text string) error {
-	size := len(text)
+func checkRoom(s *snapshot, old *fleet.Pipeline, text fleet.Text) error {
+	size := len(text.SQL) + len(text.Flow)
 	for _, p := range s.Pipelines {
 		for _, r := range p.Runs {
-			size += len(p.Version(r.Version).SQL)
+			size += len(p.Version(r.Version).SQL) + len(p.Version(r.Version).Flow)
 		}
 	}
 	if size > maxTextBytes || old == nil && len(s.Pipelines) >= maxPipelines {

@@ -27,6 +27,7 @@ const (
 	kindAuthority = "authority"
 	kindDropped   = "dropped"
 	kindSeen      = "seen"
+	kindBinary    = "binary"
 )
 
 const (
@@ -71,6 +72,8 @@ func decodeRecord(e site.Entry) (any, error) {
 		return decodeAs[[]string](e.Value)
 	case kindSeen:
 		return decodeAs[[]sighting](e.Value)
+	case kindBinary:
+		return decodeAs[binary](e.Value)
 	default: // A later build's.
 		return nil, nil
 	}
@@ -104,8 +107,9 @@ type record struct {
 // snapshot is the records at one moment.
 type snapshot struct {
 	fleet.State
-	tokens []*fleet.Token
-	seen   map[fleet.NodeID]time.Time
+	tokens   []*fleet.Token
+	binaries []*binary
+	seen     map[fleet.NodeID]time.Time
 
 	// assignments, by site, is shared by the snapshots that differ only in what no assignment says.
 	assignments *sync.Map
@@ -209,6 +213,8 @@ func (r *records) state() *snapshot {
 			s.Pipelines = append(s.Pipelines, value)
 		case *fleet.Token:
 			s.tokens = append(s.tokens, value)
+		case *binary:
+			s.binaries = append(s.binaries, value)
 		case *report:
 			s.Reports[value.ID] = value.Report
 		case *[]string:

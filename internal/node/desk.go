@@ -55,7 +55,7 @@ func (n *node) openDesk(ctx context.Context, s *site.Site) (_ *desk, err error) 
 	}
 	d.manager, err = manager.Open(ctx, manager.Config{
 		Name: name, Site: s, Links: d.links, Presence: d.presence, Host: catalog.NewHost(nil, nil, nil),
-		CertificateLife: n.settings.CertificateLife, Log: n.log, Restore: n.takeBackup,
+		CertificateLife: n.settings.CertificateLife, Log: n.log, Restore: n.takeBackup, DiskFull: n.agent.DiskFull,
 	})
 	if err != nil {
 		return nil, err

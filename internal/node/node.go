@@ -23,6 +23,7 @@ import (
 	"github.com/headwater/headwater/internal/human"
 	"github.com/headwater/headwater/internal/journal"
 	"github.com/headwater/headwater/internal/nodeconfig"
+	"github.com/headwater/headwater/internal/program"
 )
 
 // What a node keeps in its data directory, beside the agent's files.
@@ -96,7 +97,7 @@ func (n *node) path(name string) string { return filepath.Join(n.settings.DataDi
 
 // offer returns what the settings say of the node. hub says whether it has a port.
 func (n *node) offer(hub bool) fleet.Offer {
-	offer := fleet.Offer{PeerAddress: n.settings.PeerAdvertise}
+	offer := fleet.Offer{PeerAddress: n.settings.PeerAdvertise, Platform: program.Native(), NoPrograms: n.settings.NoPrograms}
 	if hub {
 		offer.Addresses = n.settings.Advertise
 	}

@@ -40,6 +40,7 @@ type Config struct {
 	OutboxBytes     int64
 	CertificateLife time.Duration // Of those that the home hub signs.
 	LogJSON         bool
+	NoPrograms      bool // It runs only SQL.
 }
 
 // Source is a node's instance of a table.

@@ -75,6 +75,8 @@ var settings = []*setting{
 		set: func(c *Config, v value) *diag.Error { return v.proxy(&c.Proxy) }},
 	{flag: "websocket", shape: toggle, usage: "reach the hub inside a WebSocket, as it does through a proxy",
 		set: func(c *Config, v value) *diag.Error { return v.toggle(&c.WebSocket) }},
+	{flag: "no-programs", shape: toggle, usage: "refuse to run Go programs, whatever the hub says",
+		set: func(c *Config, v value) *diag.Error { return v.toggle(&c.NoPrograms) }},
 	{flag: "disk-reserve", usage: "stop intake when the disk's free space is below this `size` (default 256 MiB)",
 		set: func(c *Config, v value) *diag.Error { return v.size(&c.DiskReserve, 0) }},
 	{flag: "outbox-limit", usage: "the `size` of each outbox, which fills while the hub is away (default 1 GiB)",
