@@ -25,6 +25,9 @@ func (r *Run) Plan(g *graph.Graph, locate Locate) (*plan.Plan, error) {
 		if locate != nil {
 			site.Region, options = locate(name)
 		}
+		if feed := r.Feed(name); feed != nil && feed.Region != "" {
+			site.Region = feed.Region
+		}
 		for _, read := range r.Tables(name) {
 			instance := topology.Instance{Table: read}
 			if table := plan.ReadTable(g, read); table != nil && options != nil {
@@ -34,7 +37,7 @@ func (r *Run) Plan(g *graph.Graph, locate Locate) (*plan.Plan, error) {
 		}
 		t.Sites = append(t.Sites, site)
 	}
-	return plan.Fleet(g, t, r.Hub, ReadTables(g))
+	return plan.Fleet(g, t, r.Hub, ReadTables(g), r.Regions...)
 }
 
 // ReadTables returns the names of the tables that a pipeline reads, sorted.

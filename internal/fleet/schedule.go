@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/place"
+	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/progress"
 	"github.com/headwater/headwater/internal/topology"
 )
@@ -45,6 +47,9 @@ func (s *State) Discover(r *Run, g *graph.Graph, floors func() map[string]progre
 		}
 	}
 	slices.SortFunc(r.Feeds, func(a, b Feed) int { return strings.Compare(a.Site, b.Site) })
+	if plan.HasRegions(g) {
+		s.noteRegions(r)
+	}
 
 	narrowed := *r
 	narrowed.AtHub = slices.DeleteFunc(slices.Clone(r.AtHub), func(table string) bool {
@@ -55,6 +60,23 @@ func (s *State) Discover(r *Run, g *graph.Graph, floors func() map[string]progre
 	}
 	r.AtHub = narrowed.AtHub
 	return misfits
+}
+
+// noteRegions fixes the region of each site that reads for a run, as the run's state depends on it.
+func (s *State) noteRegions(r *Run) {
+	regions := slices.Clone(r.Regions)
+	for i := range r.Feeds {
+		f := &r.Feeds[i]
+		if site := s.Site(f.Site); site != nil && f.Region == "" {
+			f.Region = cmp.Or(site.Region, site.Name)
+			regions = append(regions, f.Region)
+		}
+	}
+	if hub := s.Site(r.Hub); hub != nil && len(r.AtHub) > 0 && r.Feed(r.Hub) == nil {
+		regions = append(regions, cmp.Or(hub.Region, hub.Name))
+	}
+	slices.Sort(regions)
+	r.Regions = slices.Compact(regions)
 }
 
 // Prune takes out of a pipeline the sites that no window must wait for, and the runs that have
