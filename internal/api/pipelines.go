@@ -134,6 +134,10 @@ type Task struct {
 	State    State    `json:"state"`
 	Error    string   `json:"error,omitempty"`
 	Restarts int      `json:"restarts,omitempty"`
+	// Panics counts the rows that a panic in Go code has rejected since the task last started.
+	// LastPanic has the latest one's cause on its first line, and its stack on the others.
+	Panics    int64  `json:"panics,omitempty"`
+	LastPanic string `json:"last_panic,omitempty"`
 	Counts
 	StateBytes   int64     `json:"state_bytes"`
 	BacklogBytes int64     `json:"backlog_bytes"` // In its outboxes.

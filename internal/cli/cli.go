@@ -126,7 +126,7 @@ func explain(stderr io.Writer, err error) int {
 		return exitMistake
 	default:
 		hint, status := judge(err)
-		fmt.Fprintf(stderr, "headwater: %s\n%s", diag.Printable(err.Error()), (&diag.Error{Hint: hint}).Detail())
+		fmt.Fprintf(stderr, "headwater: %s\n%s", diag.PrintableStack(err.Error()), (&diag.Error{Hint: hint}).Detail())
 		return status
 	}
 }

@@ -60,7 +60,7 @@ func (c *console) say(format string, args ...any) {
 	c.screen.Lock()
 	defer c.screen.Unlock()
 	c.clear()
-	fmt.Fprintln(os.Stderr, diag.Printable(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(os.Stderr, diag.PrintableStack(fmt.Sprintf(format, args...)))
 }
 
 // print writes text, which must be printable, to standard output.

@@ -128,3 +128,21 @@ func Printable(text string) string {
 		return r
 	}, text)
 }
+
+// PrintableLines is Printable for a text of several lines. Those after the first go behind a
+// margin, so that none can pass for a message of its own.
+func PrintableLines(text string) string {
+	lines := strings.Split(strings.TrimRight(text, "\n"), "\n")
+	for i, line := range lines {
+		lines[i] = Printable(strings.ReplaceAll(line, "\t", "    "))
+	}
+	return strings.Join(lines, "\n    | ")
+}
+
+// PrintableStack is PrintableLines if text holds the stack of a panic, and else Printable.
+func PrintableStack(text string) string {
+	if strings.Contains(text, "\n\t") {
+		return PrintableLines(text)
+	}
+	return Printable(text)
+}

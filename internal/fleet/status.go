@@ -194,7 +194,7 @@ func (t TaskStatus) describe(site string) api.Task {
 	p := t.Progress
 	return api.Task{
 		Name: t.Name, Scope: t.Scope, Version: t.Version, Site: site, Node: t.Node, Nodes: p.Nodes,
-		State: t.State, Error: t.Error, Restarts: t.Restarts,
+		State: t.State, Error: t.Error, Restarts: t.Restarts, Panics: p.Panics, LastPanic: p.LastPanic,
 		Counts:     api.Counts{Read: p.Read, Late: p.Late, Rejected: p.Rejected, Written: p.Written},
 		StateBytes: p.StateBytes, BacklogBytes: t.Backlog, Watermark: instant(p.Watermark), SwitchAt: instant(p.SwitchAt),
 	}

@@ -131,7 +131,8 @@ func (q inquiry) cutOff(wait api.Wait, run string, tables []string) api.Wait {
 func (q inquiry) taskWaits(site string, t TaskStatus, tables []string, end progress.Time) []api.Wait {
 	blocked, since := t.Progress.Blocked, q.ago(t.Progress.BlockedFor)
 	if t.State == api.Failing {
-		blocked, since = "its task is failing: "+t.Error, q.ago(t.StateFor)
+		cause, _, _ := strings.Cut(t.Error, "\n") // The task itself shows the stack.
+		blocked, since = "its task is failing: "+cause, q.ago(t.StateFor)
 	}
 	var waits []api.Wait
 	for _, split := range t.Progress.Splits {

@@ -8,6 +8,7 @@ import (
 	"github.com/headwater/headwater/internal/rejects"
 	"github.com/headwater/headwater/internal/scalar"
 	"github.com/headwater/headwater/internal/topology"
+	"github.com/headwater/headwater/internal/usercode"
 )
 
 // discards counts and keeps the rows that a task leaves out. A row that several queries leave out
@@ -88,6 +89,9 @@ func (d *discards) keep(e rejects.Entry, b *batch.Batch, schema batch.Schema, ro
 }
 
 func (d *discards) add(e rejects.Entry) error {
+	if usercode.IsPanic(e.Reason) {
+		d.task.surveys.notePanic(e.Reason)
+	}
 	if d.task.host.Discarded != nil {
 		d.task.host.Discarded(e)
 	}
@@ -98,11 +102,15 @@ func (d *discards) add(e rejects.Entry) error {
 func (d *discards) render(b *batch.Batch, schema batch.Schema, row int) []byte {
 	fields := map[string]any{}
 	for i, c := range b.Columns {
-		fields[schema[i].Name] = nil
-		if !c.IsNull(row) {
-			fields[schema[i].Name] = string(scalar.AppendValue(nil, c.Value(row), d.task.plan.Graph.Settings.Zone))
+		switch name := schema[i].Name; {
+		case c.IsNull(row):
+			fields[name] = nil
+		case c.Type.Form == batch.Binary:
+			fields[name] = c.Text(row) // In base64.
+		default:
+			fields[name] = string(scalar.AppendValue(nil, c.Value(row), d.task.plan.Graph.Settings.Zone))
 		}
 	}
-	text, _ := json.Marshal(fields) // Strings and nulls always encode.
+	text, _ := json.Marshal(fields) // Strings, bytes and nulls always encode.
 	return text
 }

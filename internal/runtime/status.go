@@ -3,6 +3,7 @@ package runtime
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 
 const (
 	maxStatusSplits = 20
+	maxPanicBytes   = 12 << 10 // More than a usercode.Panic has.
 	// A task surveys itself at most this often, and for at most a hundredth of its time.
 	surveyEvery = 50 * time.Millisecond
 	surveyShare = 100
@@ -27,6 +29,9 @@ type Status struct {
 	Rejected   int64 `json:"rejected,omitzero"`
 	Written    int64 `json:"written,omitzero"`
 	StateBytes int64 `json:"state_bytes,omitzero"`
+	// Panics counts the rows that a panic has rejected since the task started. LastPanic is the latest reason.
+	Panics    int64  `json:"panics,omitzero"`
+	LastPanic string `json:"last_panic,omitzero"`
 
 	Watermark progress.Time `json:"watermark,omitzero"`
 	WindowEnd progress.Time `json:"window_end,omitzero"` // Of the earliest open window that holds rows.
@@ -73,8 +78,23 @@ type snapshot struct {
 // surveys hands the latest snapshot to other goroutines.
 type surveys struct {
 	latest atomic.Pointer[snapshot]
+	panics atomic.Pointer[panics]
 	stale  bool
 	next   time.Time
+}
+
+// panics is the rows that panics in a user's code have rejected. It is never changed.
+type panics struct {
+	count  int64
+	latest string
+}
+
+func (s *surveys) notePanic(reason string) {
+	p := &panics{count: 1, latest: strings.ToValidUTF8(reason[:min(len(reason), maxPanicBytes)], "")}
+	if before := s.panics.Load(); before != nil {
+		p.count += before.count
+	}
+	s.panics.Store(p)
 }
 
 // stopwatch times a call that may block, for any goroutine to read.
@@ -112,6 +132,9 @@ func (t *Task) Status() Status {
 		}
 	}
 	s.Read, s.Late, s.Rejected, s.Written = t.Stats.Read.Load(), t.Stats.Late.Load(), t.Stats.Rejected.Load(), t.Stats.Written.Load()
+	if p := t.surveys.panics.Load(); p != nil {
+		s.Panics, s.LastPanic = p.count, p.latest
+	}
 	if why, since := t.blocked(now); why != "" {
 		s.Blocked, s.BlockedFor = why, since
 	}

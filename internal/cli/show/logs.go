@@ -22,7 +22,7 @@ func Logs(logs api.Logs) string {
 		if l.Pipeline != "" {
 			message = l.Pipeline + ": " + message
 		}
-		out.line("%s %-5s %s %s", l.Time.UTC().Format("2006-01-02T15:04:05.000Z"), strings.ToUpper(l.Level), l.Node, message)
+		out.message("%s %-5s %s %s", l.Time.UTC().Format("2006-01-02T15:04:05.000Z"), strings.ToUpper(l.Level), l.Node, message)
 	}
 	return out.String()
 }
@@ -39,7 +39,7 @@ func Rejects(list api.Rejects) string {
 			out.line("%s", raw)
 			continue
 		}
-		out.line("%s at %s: %s", e.Kind, strings.TrimSuffix(e.Site+", "+e.Where(), ", "), e.Reason)
+		out.message("%s at %s: %s", e.Kind, strings.TrimSuffix(e.Site+", "+e.Where(), ", "), e.Reason)
 		row := []rune(strings.ReplaceAll(e.Text, "\t", `\t`))
 		if len(row) > mostRowRunes {
 			row = append(row[:mostRowRunes], []rune("...")...)

@@ -29,6 +29,17 @@ func (p *page) line(format string, args ...any) {
 	p.WriteString(strings.TrimRight(diag.Printable(fmt.Sprintf(format, args...)), " ") + "\n")
 }
 
+// message is line for a text that may end in a stack.
+func (p *page) message(format string, args ...any) {
+	p.WriteString(strings.TrimRight(diag.PrintableStack(fmt.Sprintf(format, args...)), " ") + "\n")
+}
+
+// lines writes a text with a note after its first line.
+func (p *page) lines(text, note string) {
+	first, rest, _ := strings.Cut(text, "\n")
+	p.WriteString(diag.PrintableLines(first+note+"\n"+rest) + "\n")
+}
+
 func (p *page) heading(text string) { p.WriteString("\n" + text + "\n") }
 
 // table writes aligned rows, the first of which is the header. A header that starts with '>' has

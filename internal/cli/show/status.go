@@ -16,6 +16,7 @@ import (
 const (
 	mostTasks   = 12 // With more, alike copies share a row.
 	mostTrouble = 10 // Of errors, and of alarms.
+	mostPanics  = 3
 	mostWindows = 4
 	mostWaits   = 8
 )
@@ -33,6 +34,7 @@ func Status(s api.Status, now time.Time, all bool) string {
 	p.summary(s)
 	p.tasks(s.Tasks)
 	p.problems(s.Tasks)
+	p.panics(s.Tasks)
 	p.windows(s.Windows, s.Hub)
 	p.alarms(s.Alarms)
 	if len(s.Advice) > 0 {
@@ -134,12 +136,37 @@ func (p *statusPage) problems(tasks []api.Task) {
 	sets := groups(odd, problem)
 	shown := p.fit(len(sets), mostTrouble)
 	for _, set := range sets[:shown] {
-		sites := slices.Compact(slices.Sorted(slices.Values(each(set, func(t api.Task) string { return t.Site }))))
 		restarts := ""
 		if most := slices.MaxFunc(set, func(a, b api.Task) int { return cmp.Compare(a.Restarts, b.Restarts) }).Restarts; most > 0 {
 			restarts = " (" + plural(most, "restart") + ")"
 		}
-		p.line("  %s: %s%s", p.names(sites), problem(set[0]), restarts)
+		p.lines("  "+p.sites(set)+": "+problem(set[0]), restarts)
+	}
+	p.more(len(sets) - shown)
+}
+
+func (p *statusPage) sites(tasks []api.Task) string {
+	return p.names(slices.Compact(slices.Sorted(slices.Values(each(tasks, func(t api.Task) string { return t.Site })))))
+}
+
+// panics shows the latest panic that has rejected a row in each task. Those with one stack go together.
+func (p *statusPage) panics(tasks []api.Task) {
+	tasks = slices.DeleteFunc(slices.Clone(tasks), func(t api.Task) bool { return t.Panics == 0 })
+	if len(tasks) == 0 {
+		return
+	}
+	p.heading("Rows rejected by a panic")
+	sets := groups(tasks, func(t api.Task) string {
+		_, stack, _ := strings.Cut(t.LastPanic, "\n")
+		return stack
+	})
+	shown := p.fit(len(sets), mostPanics)
+	for _, set := range sets[:shown] {
+		var rows int64
+		for _, t := range set {
+			rows += t.Panics
+		}
+		p.lines(fmt.Sprintf("  %s: %s; the latest: %s", p.sites(set), human.Plural(rows, "row"), set[0].LastPanic), "")
 	}
 	p.more(len(sets) - shown)
 }
