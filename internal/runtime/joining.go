@@ -12,7 +12,7 @@ import (
 	"github.com/headwater/headwater/internal/scalar"
 )
 
-// windowed is a holder's operator that closes windows.
+// windowed is a holder's operator that closes windows, or releases rows, as the watermark passes.
 type windowed interface {
 	Watermark() progress.Time
 	EarliestEnd() (progress.Time, bool)
@@ -44,8 +44,8 @@ type rowsOnly struct{ operator.Operator }
 
 func (rowsOnly) Advance(progress.Time) error { return nil }
 
-// closeDormant emits the windows of each aggregate whose last sender has been retired. Its later
-// windows stay open for a site that may join.
+// closeDormant emits the windows of each aggregate whose last sender has been retired, and releases
+// the rows of each such Process. Later windows and timers wait for a site that may join.
 func (t *Task) closeDormant() error {
 	for _, h := range slices.Backward(t.holders) {
 		w, ok := h.Stateful.(windowed)
@@ -131,12 +131,12 @@ func (t *Task) timeText(at progress.Time) string {
 	}
 }
 
-// floors returns, by table, the watermark through which every merge of its rows has closed.
+// floors returns, by table, the watermark through which all that gathers its rows has closed.
 func (t *Task) floors() map[string]progress.Time {
 	var floors map[string]progress.Time
 	for _, h := range t.holders {
 		w, ok := h.Stateful.(windowed)
-		if !ok || h.step.Kind != plan.Merge {
+		if !ok || !t.gathers(h.step) {
 			continue
 		}
 		if floors == nil {
@@ -149,6 +149,12 @@ func (t *Task) floors() map[string]progress.Time {
 		}
 	}
 	return floors
+}
+
+// gathers reports whether a holder takes, by event time, what any number of sites send.
+func (t *Task) gathers(step *plan.Step) bool {
+	process, ok := step.Node.Op.(*graph.Process)
+	return step.Kind == plan.Merge || ok && process.Time >= 0 && t.Plan.Scope != graph.Local
 }
 
 // tablesOf names the tables that a node's rows come from.
