@@ -125,7 +125,7 @@ func (sc *scout) wireFronts() operator.Operator {
 func (sc *scout) newOutlet(index int, step *plan.Step) operator.Operator {
 	keyed := keyedOf(step)
 	if keyed == nil {
-		return rowsOutlet{sc, index}
+		return rowsOutlet{sc, index, sendsOrigins(step)}
 	}
 	c := sc.operatorContext(step, &sc.discards, newRouter(keyed, sc.shards, func(shard int, items []byte) error {
 		w := sc.put(tagRouted)
@@ -140,16 +140,19 @@ func (sc *scout) newOutlet(index int, step *plan.Step) operator.Operator {
 	return front
 }
 
-// rowsOutlet takes the rows for a sink or a channel.
+// rowsOutlet takes the rows for a sink, a channel or a Process.
 type rowsOutlet struct {
-	scout *scout
-	index int
+	scout   *scout
+	index   int
+	origins bool
 }
 
 func (o rowsOutlet) Rows(b *batch.Batch) error {
 	w := o.scout.put(tagRows)
 	w.Uint(uint64(o.index))
-	w.Batch(b)
+	if w.Batch(b); o.origins {
+		writeOrigin(w, b)
+	}
 	return nil
 }
 

@@ -45,9 +45,10 @@ type hand struct {
 
 // outlet is where the rows of readers enter the owner's operators.
 type outlet struct {
-	next  operator.Operator
-	rows  *batch.Batch
-	keyed *sharded // If not nil, readers send it items.
+	next   operator.Operator
+	rows   *batch.Batch
+	keyed  *sharded      // If not nil, readers send it items.
+	origin *batch.Origin // If not nil, rows come with theirs.
 }
 
 // newTeam returns the input for a scan. Only the nodes that have the table look at its options.
@@ -140,7 +141,10 @@ func (tm *team) start(context.Context, *group) {
 	for _, step := range steps {
 		o := outlet{next: tm.foreman.inlets[step]}
 		if o.keyed, _ = o.next.(*sharded); o.keyed == nil {
-			o.rows = batch.New(step.Schema)
+			o.rows = batch.New(step.Inputs[0].Schema)
+		}
+		if sendsOrigins(step) {
+			o.origin = &batch.Origin{}
 		}
 		tm.outlets = append(tm.outlets, o)
 	}
@@ -255,7 +259,7 @@ func (h *hand) take(part tag, r *codec.Reader) error {
 	switch part {
 	case tagRows, tagRouted:
 		if i := readIndex(r, len(tm.outlets)); r.Err() == nil {
-			return tm.outlets[i].take(part, r)
+			return tm.outlets[i].take(part, r, ownPrefix(h.own))
 		}
 	case tagSplit:
 		i, future, quietFor, now := readIndex(r, len(h.splits)), r.Bool(), r.Int(), readSplit(r)
@@ -281,8 +285,13 @@ func (h *hand) take(part tag, r *codec.Reader) error {
 	return nil
 }
 
-func (o outlet) take(part tag, r *codec.Reader) error {
+func (o outlet) take(part tag, r *codec.Reader, prefix string) error {
 	switch {
+	case part == tagRows && o.origin != nil:
+		r.Batch(o.rows)
+		if readOrigin(r, o.rows, o.origin, prefix); r.Err() == nil && o.rows.Len > 0 {
+			return o.next.Rows(o.rows)
+		}
 	case part == tagRows && o.keyed == nil:
 		return readRows(r, o.rows, o.next)
 	case part == tagRouted && o.keyed != nil:
