@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/headwater/headwater/internal/api"
+	"github.com/headwater/headwater/internal/child"
 	"github.com/headwater/headwater/internal/crew"
 	"github.com/headwater/headwater/internal/fleet"
 	"github.com/headwater/headwater/internal/runtime"
@@ -26,7 +28,7 @@ func (l *life) crew() *runtime.Crew {
 	head := append(fleet.Encode(errand{l.pipeline, l.id, l.job.Version}), '\n')
 	return &runtime.Crew{
 		Self: l.foreman.self.Node, Nodes: l.nodes, Sources: l.sources,
-		Call: func(ctx context.Context, node string, hello []byte) (*crew.Conn, error) {
+		Call: func(ctx context.Context, node string, hello []byte) (runtime.Conversation, error) {
 			return crew.Call(ctx, l.account.Conn(), node, slices.Concat(head, hello))
 		},
 	}
@@ -44,10 +46,21 @@ func (a *Agent) assist(ctx context.Context, conn *crew.Conn, hello []byte) error
 		for _, job := range duty.Jobs {
 			for _, s := range a.specs(&assignment.Site, duty, job, nil) {
 				if s.id == e.Task && job.Version == e.Version {
-					return runtime.Assist(ctx, conn, hello, s.plan, s.task, a.Host, a.self.Node)
+					return a.assistWith(ctx, s, conn, hello)
 				}
 			}
 		}
 	}
 	return fmt.Errorf("it has not heard of version %d yet", e.Version)
+}
+
+func (a *Agent) assistWith(ctx context.Context, s *spec, conn *crew.Conn, hello []byte) error {
+	if s.job.Flow == "" {
+		return runtime.Assist(ctx, conn, hello, s.plan, s.task, a.Host, a.self.Node)
+	}
+	config, err := a.child(ctx, s, func(string) {})
+	if err != nil {
+		return err
+	}
+	return child.Assist(ctx, config, conn, hello, func(message string) { a.Alarms.Note(api.Loss, s.pipeline, message) })
 }

@@ -20,6 +20,7 @@ type kin struct {
 	// heir says that a later run reads one of its tables.
 	heir  bool
 	yield *runtime.Switch
+	next  fleet.Text // That of yield.Next.
 }
 
 // estate is where the last run that read a table has left off. It belongs to the pipeline, as the

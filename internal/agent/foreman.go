@@ -176,7 +176,7 @@ func (f *foreman) kinOf(s *spec, before []stage, after []fleet.Job) (k kin) {
 	}
 	if s.job.Switch != nil && len(after) > 0 {
 		next, _ := f.compile(after[0]) // Its own worker reports a mistake.
-		k.yield = &runtime.Switch{At: s.job.Switch.At, Now: s.job.Switch.Now, Next: next}
+		k.yield, k.next = &runtime.Switch{At: s.job.Switch.At, Now: s.job.Switch.Now, Next: next}, after[0].Text
 	}
 	return k
 }

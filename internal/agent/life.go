@@ -38,7 +38,7 @@ const (
 // life is one start of a task, from its checkpoint.
 type life struct {
 	*worker
-	task    *runtime.Task
+	task    task
 	store   *broker.Broker // All that is opened through it ends with the life.
 	account *broker.Account
 	abort   context.CancelCauseFunc
@@ -50,6 +50,7 @@ type life struct {
 	closeTask func() error
 	yielded   bool // Whether the task was told to yield before it ran.
 
+	taps     map[string]*results.Tap // By table.
 	advice   []string
 	peer     *link.Peer
 	outboxes []*transport.Outbox
@@ -92,8 +93,8 @@ func (w *worker) live(stop context.Context) (err error) {
 			return err
 		}
 	}
-	if err := l.prepare(terms, runtime.Stores{Log: log, Records: records, Salvaged: log.Salvaged()}); err != nil {
-		if ctx.Err() == nil && l.abandon(len(records) > 0) {
+	if err := l.prepare(stop, ctx, terms, runtime.Stores{Log: log, Records: records, Salvaged: log.Salvaged()}); err != nil {
+		if ctx.Err() == nil && stop.Err() == nil && l.abandon(len(records) > 0) {
 			return errAgain
 		}
 		return err
@@ -158,50 +159,39 @@ func (l *life) terms() runtime.Terms {
 	if feed := l.job.Feed(f.self.Site); feed != nil {
 		terms.Floors = feed.Floors
 	}
-	taps := map[string]*results.Tap{}
+	l.taps = map[string]*results.Tap{}
 	for _, step := range l.spec.task.Steps {
 		if sink, ok := step.Node.Op.(*graph.Sink); ok && sink.Table != nil {
-			taps[sink.Table.Name] = f.tap(tapKey{l.pipelineID, sink.Table.Name}, l.plan.Graph.Settings.Zone)
+			l.taps[sink.Table.Name] = f.tap(tapKey{l.pipelineID, sink.Table.Name}, l.plan.Graph.Settings.Zone)
 		}
 	}
-	terms.Tap = func(table string, schema batch.Schema, b *batch.Batch) { taps[table].Write(schema, b) }
+	terms.Tap = func(table string, schema batch.Schema, b *batch.Batch) { l.taps[table].Write(schema, b) }
 	return terms
 }
 
 // prepare opens the task's sources, and restores it.
-func (l *life) prepare(terms runtime.Terms, stores runtime.Stores) (err error) {
+func (l *life) prepare(stop, ctx context.Context, terms runtime.Terms, stores runtime.Stores) (err error) {
 	if l.mistake != nil {
 		return l.mistake
 	}
-	host := l.foreman.Host
-	if yield := l.relatives().yield; yield != nil && yield.Now {
-		host = lenientHost(host, l.notice)
-	}
-	if l.task, err = runtime.NewFleetTask(l.plan, l.spec.task, host, terms); err != nil {
+	yield := l.relatives().yield
+	terms.Lenient = yield != nil && yield.Now
+	if l.task, err = l.newTask(stop, ctx, terms); err != nil {
 		return err
 	}
 	l.closeTask = sync.OnceValue(l.task.Close)
 	l.closers = append(l.closers, func() { _ = l.closeTask() }) // The next life goes back to the checkpoint anyway.
-	if err := l.task.Open(); err != nil {
-		return err
-	}
-	if _, err := runtime.CheckFiles([]*runtime.Task{l.task}, nil); err != nil {
-		return err
-	}
-	for _, advice := range l.task.Advice() {
-		l.advice = append(l.advice, advice.Msg+"; "+advice.Hint)
-	}
 	stores.Rejects, stores.Outbox, stores.Inbox = l.foreman.path(rejectsFolder, l.pipelineID, l.id+".jsonl"), l.openOutbox, l.openInbox
 	if err := os.MkdirAll(filepath.Dir(stores.Rejects), 0o700); err != nil {
 		return err
 	}
 	l.makeInboxes()
-	if err := l.task.Restore(stores); err != nil {
+	if l.advice, err = l.task.Prepare(stores); err != nil {
 		return err
 	}
 	l.mu.Lock()
 	if l.life, l.yielded = l, l.kin.yield != nil; l.yielded {
-		l.task.Yield(*l.kin.yield)
+		l.task.Yield(*l.kin.yield, l.kin.next)
 	}
 	l.task.Pause(l.paused)
 	l.mu.Unlock()

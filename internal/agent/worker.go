@@ -39,15 +39,17 @@ type worker struct {
 	wake    signal // For a wait on the runs before or after it.
 	retry   signal // Cuts short the pause after a failure.
 
-	mu       sync.Mutex
-	now      standing
-	since    time.Time // Of now.state.
-	failure  string
-	restarts int
-	queued   bool
-	paused   bool
-	kin      kin
-	life     *life // The present or last one. Nil before the first.
+	mu        sync.Mutex
+	now       standing
+	since     time.Time // Of now.state.
+	failure   string
+	restarts  int
+	queued    bool
+	awaited   string // What it says of a program that is not here yet.
+	awaitedAt time.Time
+	paused    bool
+	kin       kin
+	life      *life // The present or last one. Nil before the first.
 
 	slow   map[string]string
 	slowAt time.Time
@@ -159,7 +161,7 @@ func (w *worker) brief(k kin) {
 	defer w.mu.Unlock()
 	if was := w.kin.yield; k.yield != nil && (was == nil || *was != *k.yield) {
 		if w.retry.raise(); w.life != nil {
-			w.life.task.Yield(*k.yield)
+			w.life.task.Yield(*k.yield, k.next)
 		}
 	}
 	w.kin = k
@@ -178,6 +180,16 @@ func (w *worker) queue(queued bool) bool {
 	defer w.mu.Unlock()
 	w.queued = queued
 	return queued
+}
+
+// await notes how the task's program is coming along, or with "" that the wait is over.
+func (w *worker) await(progress string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.awaited == "" {
+		w.awaitedAt = time.Now()
+	}
+	w.awaited = progress
 }
 
 func (w *worker) pause(paused bool) {
@@ -202,13 +214,16 @@ func (w *worker) status() fleet.TaskStatus {
 	if state == api.Failing {
 		s.Error = w.failure
 	}
-	l := w.life
+	l, awaited, awaitedAt := w.life, w.awaited, w.awaitedAt
 	w.mu.Unlock()
 	if w.task != nil {
 		s.Scope = string(w.task.Scope)
 	}
 	if l != nil {
 		l.describe(&s)
+	}
+	if awaited != "" {
+		s.Progress.Blocked, s.Progress.BlockedFor = awaited, time.Since(awaitedAt)
 	}
 	return s
 }

@@ -22,6 +22,15 @@ type Connector struct {
 	NewSink   func(Table, batch.Schema) Sink
 }
 
+// Claim keeps a node's other tasks from a file that one writes, or a named pipe that it reads, until
+// its process ends.
+type Claim struct {
+	Path   string // Absolute.
+	Reader string // Who reads the pipe, for messages. It is empty for a file.
+	Owner  uint64
+	Shared bool // Whether others with the same Owner may write the file too.
+}
+
 // Table is a table at one site, and the process around it.
 type Table struct {
 	Name    string
@@ -38,6 +47,8 @@ type Table struct {
 	// A sink then overwrites nothing that it did not write, and goes on, with a Notice, if its output
 	// is not as it left it. A source keeps its pipes open for the next task.
 	Unattended bool
+	// Claim, if not nil, asks the node for a file or pipe, as the task has a process of its own.
+	Claim func(Claim) error
 
 	// The rest concerns sinks.
 
@@ -53,6 +64,8 @@ type Table struct {
 	// Notice, if not nil, tells the operator in one sentence of something that was lost or moved.
 	// It may be called from any goroutine.
 	Notice func(string)
+	// Reject sets aside a row that cannot be written. It may be called only within Write, of its batch.
+	Reject func(b *batch.Batch, row int, reason string) error
 }
 
 // Source is one site's instance of a table.

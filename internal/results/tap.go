@@ -37,10 +37,29 @@ type Tap struct {
 	text     []byte        // The latest rows.
 	end      uint64        // The offset of text's end among all that was written.
 	grown    chan struct{} // If not nil, closed by the next Write.
+	turned   chan struct{} // If not nil, closed when wanted next changes.
 }
 
 // NewTap returns a tap that spells times in zone.
 func NewTap(zone *time.Location) *Tap { return &Tap{zone: zone, id: rand.Uint32()} }
+
+// Wanted reports whether it is worth bringing rows to Write. changed is closed when that changes.
+func (t *Tap) Wanted() (wanted bool, changed <-chan struct{}) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.turned == nil {
+		t.turned = make(chan struct{})
+	}
+	return t.wanted.Load(), t.turned
+}
+
+func (t *Tap) want(wanted bool) (was bool) {
+	if was = t.wanted.Swap(wanted); was != wanted && t.turned != nil {
+		close(t.turned)
+		t.turned = nil
+	}
+	return was
+}
 
 // Write offers rows to the readers.
 func (t *Tap) Write(schema batch.Schema, b *batch.Batch) {
@@ -55,7 +74,7 @@ func (t *Tap) Write(schema batch.Schema, b *batch.Batch) {
 	defer t.mu.Unlock()
 	if t.readers == 0 && time.Since(t.lastRead) > tapTime {
 		t.text = nil
-		t.wanted.Store(false)
+		t.want(false)
 		t.missed.Store(true)
 		return
 	}
@@ -80,7 +99,7 @@ func (t *Tap) Write(schema batch.Schema, b *batch.Batch) {
 func (t *Tap) Read(ctx context.Context, cursor string) (rows []json.RawMessage, next string, skipped bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.wanted.Swap(true) && t.missed.Swap(false) {
+	if !t.want(true) && t.missed.Swap(false) {
 		t.end++ // Leaves a gap after every cursor that was given out.
 	}
 	from, ours := t.parse(cursor)

@@ -147,7 +147,7 @@ func beOwner(b *testing.B, p *plan.Plan, conn *nats.Conn, nodes []string) {
 	if len(nodes) > 1 {
 		terms.Crew = &runtime.Crew{
 			Self: nodes[0], Nodes: nodes, Sources: map[string]runtime.CrewSource{"readings": {Nodes: nodes, Shared: true}},
-			Call: func(ctx context.Context, node string, hello []byte) (*crew.Conn, error) {
+			Call: func(ctx context.Context, node string, hello []byte) (runtime.Conversation, error) {
 				return crew.Call(ctx, conn, node, hello)
 			},
 		}

@@ -9,8 +9,8 @@ import (
 	"github.com/headwater/headwater/internal/plan"
 )
 
-// conversation is one end of a crew.Conn or of a pipe.
-type conversation interface {
+// Conversation is one end of a crew.Conn or of a pipe.
+type Conversation interface {
 	Send(ctx context.Context, message []byte) error
 	Receive(ctx context.Context) ([]byte, error)
 	Close()
@@ -21,7 +21,7 @@ type line struct {
 	memo
 	foreman *foreman
 	node    string
-	talk    conversation
+	talk    Conversation
 	heard   chan []byte // Holds one message. The rest wait in the conversation.
 }
 

@@ -105,7 +105,7 @@ func (m *memo) put(t tag) *codec.Writer {
 
 func (m *memo) pending() int { return len(m.w.Buf) }
 
-func (m *memo) ship(ctx context.Context, talk conversation) error {
+func (m *memo) ship(ctx context.Context, talk Conversation) error {
 	message := m.w.Buf
 	if m.w.Buf = message[:0]; cap(message) > maxKeptMemoBytes {
 		m.w.Buf = nil

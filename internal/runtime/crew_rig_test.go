@@ -78,7 +78,7 @@ func (c *testCrew) staff(planned *plan.Task, host *runtime.Host, terms *runtime.
 	address := fmt.Sprint(c.starts, " ")
 	terms.Crew = &runtime.Crew{
 		Self: l.self, Nodes: l.live, Sources: map[string]runtime.CrewSource{},
-		Call: func(ctx context.Context, node string, hello []byte) (*crew.Conn, error) {
+		Call: func(ctx context.Context, node string, hello []byte) (runtime.Conversation, error) {
 			return crew.Call(ctx, c.conn, address+node, hello)
 		},
 	}

@@ -53,6 +53,7 @@ type Task struct {
 	handover  atomic.Pointer[Handover]
 	surveys   surveys
 	appending stopwatch
+	consuming stopwatch
 	announced bool // The commit in flight owns it.
 
 	// The goroutines that work for Run. ctx also serves the senders, which operators call without one.
@@ -190,7 +191,9 @@ func (t *Task) loop(ctx context.Context) error {
 		in := t.nextInput()
 		if in != nil {
 			t.commits.behind, t.surveys.stale = true, true
-			if err := in.consume(); err != nil {
+			t.consuming.start()
+			err := in.consume()
+			if t.consuming.stop(); err != nil {
 				return err
 			}
 		} else if !slices.ContainsFunc(t.inputs, t.expects) && !t.awaitsSenders() {

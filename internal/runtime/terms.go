@@ -14,7 +14,9 @@ import (
 type Terms struct {
 	Node string
 	// Held says that another node may take the task over while this one still runs.
-	Held     bool
+	Held bool
+	// Lenient gives up sinks that fail, with a notice.
+	Lenient  bool
 	Variants map[string]string // The connector.Table.Variant of each sink table.
 	// Floors has, by table, the watermark at which splits start if there is no checkpoint.
 	Floors map[string]progress.Time
@@ -36,8 +38,28 @@ type Terms struct {
 // safely can, with a notice, if its input or its senders are not as it left them.
 func NewFleetTask(p *plan.Plan, task *plan.Task, host *Host, terms Terms) (_ *Task, err error) {
 	defer catch(&err)
+	if terms.Lenient {
+		host = lenientHost(host, terms.Notice)
+	}
 	return build(&Task{Plan: task, plan: p, host: host, latencies: &Latencies{}, fleet: true, terms: terms})
 }
+
+// Prepare opens the sources of a task of a fleet, checks its files, and restores it. It returns its Advice.
+func (t *Task) Prepare(stores Stores) (advice []string, err error) {
+	if err := t.Open(); err != nil {
+		return nil, err
+	}
+	if _, err := CheckFiles([]*Task{t}, nil); err != nil {
+		return nil, err
+	}
+	for _, a := range t.Advice() {
+		advice = append(advice, a.Msg+"; "+a.Hint)
+	}
+	return advice, t.Restore(stores)
+}
+
+// Busy returns how long the task has been at work on one block or frame. Any goroutine may call it.
+func (t *Task) Busy() time.Duration { return t.consuming.elapsed(time.Now()) }
 
 // Committed reports whether the task has a checkpoint. Any goroutine may call it.
 func (t *Task) Committed() bool { return t.committed.Load() }

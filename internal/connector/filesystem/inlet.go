@@ -2,14 +2,19 @@ package filesystem
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
+	"github.com/headwater/headwater/internal/connector"
 	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/pause"
 )
 
 const (
@@ -19,6 +24,9 @@ const (
 	returnPoll = 10 * time.Millisecond
 	// keepTime is how long a named pipe that no task reads stays open.
 	keepTime = 5 * time.Minute
+
+	isReading     = "is reading it on this node, and a pipe gives each row to only one reader"
+	oneReaderHint = "put both queries in one pipeline, give each its own pipe, or stop the other"
 )
 
 // inlets lists the pipes that this node has open.
@@ -57,7 +65,12 @@ func (s *split) takeInlet(ctx context.Context) (*inlet, error) {
 		if err != nil {
 			return nil, s.source.errUnreadable(s.name, err)
 		}
-		wanted = &inlet{info: info}
+		if wanted = (&inlet{info: info}); s.source.claim != nil {
+			path, _ := filepath.Abs(s.path) // Stat has found it.
+			if err := s.source.claim(connector.Claim{Path: path, Reader: s.source.reader}); err != nil {
+				return nil, fmt.Errorf("cannot read %s: %w", s.name, err)
+			}
+		}
 	}
 	for began := time.Now(); ; {
 		if taken, err := s.tryInlet(wanted, time.Since(began) < returnTime); taken != nil || err != nil {
@@ -71,25 +84,68 @@ func (s *split) takeInlet(ctx context.Context) (*inlet, error) {
 	}
 }
 
-// tryInlet returns neither an inlet nor an error if s is to wait.
-func (s *split) tryInlet(wanted *inlet, patient bool) (*inlet, error) {
-	inlets.Lock()
-	defer inlets.Unlock()
+// findInlet returns the one for the same pipe as wanted, which may become that. inlets must be locked.
+func findInlet(wanted *inlet) *inlet {
 	i := slices.IndexFunc(inlets.all, func(o *inlet) bool {
 		return o.stdin == wanted.stdin && (o.info == nil || os.SameFile(o.info, wanted.info))
 	})
 	if i < 0 {
 		i, inlets.all = len(inlets.all), append(inlets.all, wanted)
 	}
-	found := inlets.all[i]
+	return inlets.all[i]
+}
+
+// lendPipe makes another process the only reader of a pipe. It keeps a named pipe open, unread, until
+// keepTime after release, so that the writer's pipe does not break between two processes.
+func lendPipe(ctx context.Context, c connector.Claim) (release func(), err error) {
+	info, err := os.Stat(c.Path)
+	if err != nil {
+		return nil, err
+	}
+	var lent *inlet
+	for began := time.Now(); lent == nil; {
+		inlets.Lock()
+		i := findInlet(&inlet{info: info})
+		held, reader := i.held, i.reader
+		if !held && (reader == c.Reader || time.Since(i.freed) >= returnTime) {
+			if lent, i.held, i.token, i.reader = i, true, 0, c.Reader; i.expiry != nil {
+				i.expiry.Stop()
+			}
+		}
+		inlets.Unlock()
+		if held && (reader != c.Reader || time.Since(began) >= returnTime) {
+			return nil, fmt.Errorf("%s %s; %s", reader, isReading, oneReaderHint)
+		}
+		if lent == nil && !pause.For(ctx, returnPoll) {
+			return nil, ctx.Err()
+		}
+	}
+	if info.Mode()&fs.ModeNamedPipe == 0 {
+		return lent.free, nil
+	}
+	file, err := os.OpenFile(c.Path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		lent.free()
+		return nil, err
+	}
+	return func() {
+		lent.free()
+		time.AfterFunc(keepTime, func() { file.Close() })
+	}, nil
+}
+
+// tryInlet returns neither an inlet nor an error if s is to wait.
+func (s *split) tryInlet(wanted *inlet, patient bool) (*inlet, error) {
+	inlets.Lock()
+	defer inlets.Unlock()
+	found := findInlet(wanted)
 	heir := found.token == s.tenure.token
 	retry := !found.held && found.failed && found.reader == s.source.reader // No checkpoint may have had the token.
 	switch {
 	case found.held && heir && patient, !found.held && !heir && !retry && time.Since(found.freed) < returnTime:
 		return nil, nil
 	case found.held:
-		return nil, diag.Errorf(s.source.pos, "cannot read %s: %s is reading it on this node, and a pipe gives each row to only one reader", s.name, found.reader).
-			WithHint("put both queries in one pipeline, give each its own pipe, or stop the other")
+		return nil, diag.Errorf(s.source.pos, "cannot read %s: %s %s", s.name, found.reader, isReading).WithHint(oneReaderHint)
 	}
 	if found.expiry != nil {
 		found.expiry.Stop()

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/headwater/headwater/internal/connector"
 	"github.com/headwater/headwater/internal/disk"
 	"github.com/headwater/headwater/internal/format"
 )
@@ -24,6 +25,7 @@ type keeper struct {
 	compressor compressor // Nil for plain text.
 	partBytes  int64
 	notice     func(string)
+	claim      func(connector.Claim) error
 	release    func() // Ends the claim on the series.
 
 	text   []byte // Rows that have no place yet.
@@ -41,7 +43,7 @@ func (k *keeper) open(state []byte, shared bool) (err error) {
 			return fmt.Errorf("cannot resume writing %s: %w", k.target, err)
 		}
 	}
-	if k.release, err = claim(k.series, k.owner, shared); err != nil {
+	if k.release, err = claim(k.series, k.owner, shared, k.claim); err != nil {
 		return err
 	}
 	if err := k.resume(layout); err != nil {

@@ -14,6 +14,7 @@ type nodeSink struct {
 	plain  *sink
 	held   bool
 	notice func(string)
+	claim  func(connector.Claim) error
 }
 
 // nodeHolder is a nodeSink that is a connector.Holder.
@@ -21,7 +22,7 @@ type nodeHolder struct{ *nodeSink }
 
 func newNodeSink(plain *sink, table connector.Table) connector.Sink {
 	plain.unattended = true
-	s := &nodeSink{Sink: plain, plain: plain, held: table.Held, notice: table.Notice}
+	s := &nodeSink{Sink: plain, plain: plain, held: table.Held, notice: table.Notice, claim: table.Claim}
 	if s.notice == nil {
 		s.notice = func(string) {}
 	}
@@ -39,7 +40,7 @@ func (s *nodeSink) Open(state []byte) error {
 	if p.encoder == nil || p.isStream() || err == nil && !info.IsDir() && p.parts != nil {
 		return p.Open(nil) // It is a stream, or a mistake to report.
 	}
-	k := &keeper{series: series{p.file(), p.parts}, encoder: p.encoder, header: p.encoder.AppendHeader(nil), partBytes: p.partBytes, notice: s.notice}
+	k := &keeper{series: series{p.file(), p.parts}, encoder: p.encoder, header: p.encoder.AppendHeader(nil), partBytes: p.partBytes, notice: s.notice, claim: s.claim}
 	kind, _ := compressionOf(k.path(0))
 	k.layout = int64(crc32.Update(uint32(p.layout), crc32.IEEETable, []byte{byte(kind)}))
 	if k.compressor, err = newCompressor(kind); err != nil {

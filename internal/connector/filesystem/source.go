@@ -35,7 +35,8 @@ type source struct {
 	find       func() ([]*split, error) // Lists the files once, for whoever asks first.
 
 	unattended bool
-	reader     string   // The table, as another that wants its pipe is told.
+	reader     string // The table, as another that wants its pipe is told.
+	claim      func(connector.Claim) error
 	names      [][]byte // Of the declared columns, folded.
 
 	unpacking   atomic.Int64 // The bytes of the decompressors that splits hold between reads.
@@ -50,6 +51,7 @@ func newSource(table connector.Table, columns format.Columns) connector.Source {
 		blockBytes:  defaultBlockBytes,
 		unpackLimit: maxUnpackBytes,
 		unattended:  table.Unattended,
+		claim:       table.Claim,
 		reader:      fmt.Sprintf("table %q", table.Name),
 	}
 	if table.Pos.Source != nil {

@@ -1,4 +1,4 @@
-package agent
+package runtime
 
 import (
 	"fmt"
@@ -8,12 +8,11 @@ import (
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/connector"
 	"github.com/headwater/headwater/internal/disk"
-	"github.com/headwater/headwater/internal/runtime"
 )
 
 // lenientHost returns a host whose sinks are given up when they fail. It is for a version that the
 // operator has hurried, which must not keep its successor waiting for a sink that will never work.
-func lenientHost(host *runtime.Host, notice func(string)) *runtime.Host {
+func lenientHost(host *Host, notice func(string)) *Host {
 	lenient := *host
 	lenient.Connectors = slices.Clone(host.Connectors)
 	for i, c := range host.Connectors {

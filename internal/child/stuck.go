@@ -1,0 +1,45 @@
+package child
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	goruntime "runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/headwater/headwater/internal/runtime"
+)
+
+const (
+	// A task that spends slowBeats on one batch says so, and one that spends maxBusyBeats hangs.
+	slowBeats    = 5
+	maxBusyBeats = 600
+	// maxStacksBytes bounds the stacks among which the one that hangs is looked for.
+	maxStacksBytes = 4 << 20
+)
+
+// checkStuck looks after a task whose process answers, but whose code does not return. Only the end
+// of the process can stop that code.
+func (s *servant) checkStuck(busy time.Duration, status *runtime.Status) {
+	if status.Blocked != "" {
+		s.blockedAt = time.Now()
+	}
+	switch busy = min(busy, time.Since(s.blockedAt)); {
+	case busy > maxBusyBeats*s.order.Beat:
+		fmt.Fprintf(os.Stderr, "fatal error: its code has been at work on one batch for %s\n%s\n", maxBusyBeats*s.order.Beat, userStacks())
+		s.end(errors.New("the task hangs"))
+	case busy > slowBeats*s.order.Beat:
+		status.Blocked, status.BlockedFor = "its Go code is still at work on one batch", busy
+	}
+}
+
+// userStacks returns the stacks of the goroutines that are in a user's operator.
+func userStacks() string {
+	all := make([]byte, maxStacksBytes)
+	stacks := strings.Split(string(all[:goruntime.Stack(all, true)]), "\n\n")
+	return strings.Join(slices.DeleteFunc(stacks, func(stack string) bool {
+		return !strings.Contains(stack, "headwater/internal/typed.")
+	}), "\n")
+}
