@@ -40,6 +40,7 @@ type fleet struct {
 	nodes   []*node
 	hubs    []*node // Of the first hub.
 	admin   string
+	env     []string // For its commands.
 }
 
 func newFleet(tb testing.TB) *fleet {
@@ -160,7 +161,7 @@ func (f *fleet) run(token string, args ...string) (stdout, stderr string, status
 	var out, errs bytes.Buffer
 	command := exec.CommandContext(f.Context(), f.binary, args...)
 	command.Dir, command.Stdout, command.Stderr = f.dir, &out, &errs
-	command.Env = append(environment(), "HEADWATER_TOKEN="+token, "HEADWATER_HUB="+strings.Join(f.hubAddresses(), ","))
+	command.Env = append(slices.Concat(environment(), f.env), "HEADWATER_TOKEN="+token, "HEADWATER_HUB="+strings.Join(f.hubAddresses(), ","))
 	if err := command.Run(); command.ProcessState == nil {
 		f.Fatal(err)
 	}

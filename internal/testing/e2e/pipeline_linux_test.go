@@ -52,13 +52,17 @@ func (f *fleet) finish(name, text string) api.Status {
 // Its files are in the folder answer.
 func (f *fleet) answer(text string, sites ...string) []string {
 	f.Helper()
+	f.writeSites(sites)
+	f.write("answer/p.sql", hurried(text))
+	return slices.Sorted(strings.Lines(f.must("run", "answer/p.sql", "--topology", "answer/sites.yaml", "--placement", "central")))
+}
+
+func (f *fleet) writeSites(sites []string) {
 	topology := "sites:\n  - {name: hub, tier: hub}\n"
 	for _, site := range sites {
 		topology += fmt.Sprintf("  - {name: %s, tier: spoke, sources: {readings: {}}}\n", site)
 	}
 	f.write("answer/sites.yaml", topology+"defaults:\n  cross-region: {latency: 0ms, bandwidth: 10Gbit}\n")
-	f.write("answer/p.sql", hurried(text))
-	return slices.Sorted(strings.Lines(f.must("run", "answer/p.sql", "--topology", "answer/sites.yaml", "--placement", "central")))
 }
 
 // requireAnswer demands that a finished pipeline has given every row of the answer once, and no other.
