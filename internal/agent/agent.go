@@ -140,12 +140,19 @@ func (a *Agent) adopt(data []byte, fromHub bool) error {
 	if was != nil && (was.Hash == next.Hash || !fromHub && was.Serial >= next.Serial) {
 		return nil
 	}
+	next = next.Hold(was, a.lacks)
 	for _, pipeline := range next.Forgets(was) {
 		a.Alarms.Note(api.Loss, "", "the hub has gone back to older records, as after a restore, so pipeline "+pipeline+
 			" stops here, or goes back to an earlier version, which may repeat local results")
 	}
+	a.follow(next)
+	return nil
+}
+
+// follow makes an assignment the present one. The caller holds adopting.
+func (a *Agent) follow(next *fleet.Assignment) {
 	// It counts even if it cannot be stored, since deleting a pipeline is one way to mend a full disk.
-	err = twin.Write(a.path(assignmentFile), data)
+	err := twin.Write(a.path(assignmentFile), fleet.Encode(next))
 	if err != nil {
 		a.log.Warn("cannot store the site's assignment: " + err.Error())
 	}
@@ -157,7 +164,6 @@ func (a *Agent) adopt(data []byte, fromHub bool) error {
 	a.binaries.look.raise()
 	a.replan.raise()
 	a.beatNow.raise()
-	return nil
 }
 
 // save tries again to store an assignment that the disk refused.

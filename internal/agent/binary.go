@@ -38,10 +38,10 @@ func (b *binaries) standing(id string) (string, error) {
 	return "", nil
 }
 
-// binaryID says which binary this node runs for a job. It goes by the node's own settings, whatever
+// binaryID says which binary this node runs. It goes by the node's own settings, whatever
 // the hub has heard of them.
-func (a *Agent) binaryID(job fleet.Job) (string, error) {
-	id, why := job.Binaries.For(a.Offer)
+func (a *Agent) binaryID(all fleet.Binaries) (string, error) {
+	id, why := all.For(a.Offer)
 	switch {
 	case why != nil:
 		return "", diag.Errorf(diag.Pos{}, "node %s %s", a.self.Node, why.Msg).WithHint("%s", why.Hint)
@@ -54,7 +54,7 @@ func (a *Agent) binaryID(job fleet.Job) (string, error) {
 // binary waits until a job's program is here, checks all of it, and returns its path. Meanwhile it
 // tells progress what it waits for, and at last gives it "".
 func (a *Agent) binary(ctx context.Context, job fleet.Job, progress func(string)) (path string, err error) {
-	id, err := a.binaryID(job)
+	id, err := a.binaryID(job.Binaries)
 	if err != nil {
 		return "", err
 	}
@@ -89,14 +89,29 @@ func (a *Agent) binary(ctx context.Context, job fleet.Job, progress func(string)
 	}
 }
 
+// lacks reports whether this node is to run one of some binaries, and has yet to fetch it.
+func (a *Agent) lacks(all fleet.Binaries) bool {
+	id, err := a.binaryID(all)
+	return err == nil && !a.binaries.cache.Has(id)
+}
+
+// release moves on to the versions whose binaries have come.
+func (a *Agent) release() {
+	a.adopting.Lock()
+	defer a.adopting.Unlock()
+	if was := a.Assignment(); was != nil && len(was.Held()) > 0 {
+		if next := was.Hold(was, a.lacks); !slices.Equal(next.Held(), was.Held()) {
+			a.follow(next)
+		}
+	}
+}
+
 // wantedBinaries returns the ids of those that this node may have to run.
 func (a *Agent) wantedBinaries() (ids []string) {
 	if assignment := a.Assignment(); assignment != nil {
-		for _, duty := range assignment.Pipelines {
-			for _, job := range duty.Jobs {
-				if id, err := a.binaryID(job); err == nil {
-					ids = append(ids, id)
-				}
+		for _, all := range assignment.Programs() {
+			if id, err := a.binaryID(all); err == nil {
+				ids = append(ids, id)
 			}
 		}
 	}
@@ -111,6 +126,7 @@ func (f *foreman) keepBinaries(ctx context.Context) {
 	b, sweep := &f.binaries, make(signal, 1)
 	running.Go(func() { f.sweepBinariesUntil(ctx, sweep) })
 	for ctx.Err() == nil {
+		f.release()
 		wanted := f.wantedBinaries()
 		b.mu.Lock()
 		for id, d := range b.underWay {

@@ -118,7 +118,7 @@ func (f *foreman) reconcile(ctx context.Context) {
 		node := assignment.Site.Node(name)
 		return slices.Contains(assignment.Site.Removed, name) || node != nil && node.Revoked
 	})
-	if basis := fmt.Sprint(assignment.Hash, live); basis != f.basis {
+	if basis := fmt.Sprint(assignment.Hash, assignment.Held(), live); basis != f.basis {
 		f.basis, f.planned = basis, map[string][]*spec{}
 	}
 	f.chains = nil

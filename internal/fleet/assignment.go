@@ -36,6 +36,8 @@ type Job struct {
 	Run
 	Text
 	Binaries Binaries `json:"binaries,omitempty"`
+	// Next takes over once its binary has come. Only a node sets it, by Hold.
+	Next *Version `json:"next,omitempty"`
 }
 
 // Assign returns what a site is to do.
@@ -100,7 +102,13 @@ func (a *Assignment) Forgets(earlier *Assignment) (names []string) {
 	if earlier == nil {
 		return nil
 	}
-	version := func(d *Duty) int { return d.Jobs[len(d.Jobs)-1].Version }
+	version := func(d *Duty) int {
+		last := d.Jobs[len(d.Jobs)-1]
+		if last.Next != nil {
+			return last.Next.Version.Version
+		}
+		return last.Version
+	}
 	for _, was := range earlier.Pipelines {
 		if now := a.Duty(was.Name); now == nil && a.Serial < earlier.Serial || now != nil && now.ID == was.ID && version(now) < version(&was) {
 			names = append(names, was.Name)

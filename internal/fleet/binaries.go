@@ -52,11 +52,21 @@ func (s *State) Uses(id string) bool {
 	})
 }
 
-// Uses reports whether one of the site's jobs has a binary.
+// Programs returns the binaries of each version that the site runs, or is about to.
+func (a *Assignment) Programs() (all []Binaries) {
+	for _, d := range a.Pipelines {
+		for _, job := range d.Jobs {
+			if all = append(all, job.Binaries); job.Next != nil {
+				all = append(all, job.Next.Binaries)
+			}
+		}
+	}
+	return all
+}
+
+// Uses reports whether one of Programs has a binary.
 func (a *Assignment) Uses(id string) bool {
-	return slices.ContainsFunc(a.Pipelines, func(d Duty) bool {
-		return slices.ContainsFunc(d.Jobs, func(j Job) bool { return j.Binaries.Has(id) })
-	})
+	return slices.ContainsFunc(a.Programs(), func(b Binaries) bool { return b.Has(id) })
 }
 
 // Platforms returns those of the nodes that are to run a program, and those that only other nodes have.
@@ -99,4 +109,57 @@ func (s *State) Unfit(r *Run, b Binaries) (warnings []api.Error) {
 	}
 	slices.SortFunc(warnings, func(a, b api.Error) int { return cmp.Compare(a.Message, b.Message) })
 	return warnings
+}
+
+// Hold returns the assignment as a node is to follow it. Where a change keeps state, and the node
+// lacks the new version's binary, the job goes on as it is in was, which may be nil: on a thin link
+// the download takes minutes, for which local results would stop.
+func (a *Assignment) Hold(was *Assignment, lacks func(Binaries) bool) *Assignment {
+	held := *a
+	held.Pipelines = slices.Clone(a.Pipelines)
+	for i := range held.Pipelines {
+		d := &held.Pipelines[i]
+		d.Jobs = slices.Clone(d.Jobs)
+		for j := range d.Jobs {
+			job := &d.Jobs[j]
+			if job.Next != nil {
+				job.take(*job.Next, nil)
+			}
+			if running := was.running(job.ID); running != nil && running.Version != job.Version && !d.Stopped && lacks(job.Binaries) {
+				job.take(running.version(), new(job.version()))
+			}
+		}
+	}
+	return &held
+}
+
+// running returns the job with an id, unless it is stopped.
+func (a *Assignment) running(id string) *Job {
+	if a == nil {
+		return nil
+	}
+	for _, d := range a.Pipelines {
+		if i := slices.IndexFunc(d.Jobs, func(j Job) bool { return j.ID == id }); i >= 0 && !d.Stopped {
+			return &d.Jobs[i]
+		}
+	}
+	return nil
+}
+
+func (j *Job) version() Version { return Version{api.Version{Version: j.Version}, j.Text, j.Binaries} }
+
+func (j *Job) take(v Version, next *Version) {
+	j.Version, j.Text, j.Binaries, j.Next = v.Version.Version, v.Text, v.Binaries, next
+}
+
+// Held returns the ids of the jobs that Hold has kept at an earlier version.
+func (a *Assignment) Held() (ids []string) {
+	for _, d := range a.Pipelines {
+		for _, job := range d.Jobs {
+			if job.Next != nil {
+				ids = append(ids, job.ID)
+			}
+		}
+	}
+	return ids
 }

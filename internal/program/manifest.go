@@ -122,7 +122,7 @@ func (m Manifest) Pack(file io.ReaderAt, chunk int) ([]byte, error) {
 // Unpack checks a chunk other than the manifest, and returns its part of the binary.
 func (m Manifest) Unpack(chunk int, packed []byte) ([]byte, error) {
 	if chunk < 1 || chunk >= m.Chunks() {
-		return nil, fmt.Errorf("the binary has no chunk %d", chunk)
+		return nil, fmt.Errorf("the binary has no chunk %d, so %w", chunk, ErrDamaged)
 	}
 	plain, err := unpacker().DecodeAll(packed, nil)
 	sum := sha256.Sum256(plain)
