@@ -17,10 +17,9 @@ import (
 // instance that takes one row at a time, however many instances share the keys.
 type Process struct {
 	Context
-	op           *graph.Process
-	checkpointed bool
-	sorter       *sorter // Nil if rows are taken as they come.
-	lanes        []*lane
+	op     *graph.Process
+	sorter *sorter // Nil if rows are taken as they come.
+	lanes  []*lane
 
 	watermark progress.Time // The rows before it and the timers through it are done.
 	announced progress.Time // The last watermark given to Next.
@@ -40,9 +39,9 @@ type Process struct {
 }
 
 // NewProcess returns the operator for a graph.Process.
-func NewProcess(c Context, op *graph.Process, checkpointed bool) *Process {
+func NewProcess(c Context, op *graph.Process) *Process {
 	p := &Process{
-		Context: c, op: op, checkpointed: checkpointed,
+		Context: c, op: op,
 		watermark: progress.Start, announced: progress.Start, latest: progress.Start,
 		packed: batch.NewColumn(batch.Of(batch.String)), dealt: make([][]uint32, max(op.Instances, 1)),
 	}

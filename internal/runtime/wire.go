@@ -71,7 +71,7 @@ func (t *Task) wire(checkpointed bool) {
 
 func (t *Task) newOperator(step *plan.Step, next operator.Operator, checkpointed bool) operator.Operator {
 	if op, ok := step.Node.Op.(*graph.Process); ok {
-		return operator.NewProcess(t.operatorContext(step, &t.discards, next), op, checkpointed)
+		return operator.NewProcess(t.operatorContext(step, &t.discards, next), op)
 	}
 	op, aggregates := step.Node.Op.(*graph.Aggregate)
 	if !aggregates {
