@@ -2,6 +2,7 @@ package scalar
 
 import (
 	"bytes"
+	"encoding/base64"
 	"math"
 	"strconv"
 	"time"
@@ -9,11 +10,13 @@ import (
 	"github.com/headwater/headwater/internal/batch"
 )
 
-// AppendValue appends v as plain text, and a NULL as NULL.
+// AppendValue appends v as plain text, bytes in base64, and a NULL as NULL.
 func AppendValue(dst []byte, v batch.Value, zone *time.Location) []byte {
 	switch kind := v.Type.Kind; {
 	case v.Null || kind == batch.Null:
 		return append(dst, "NULL"...)
+	case kind == batch.String && v.Type.Form == batch.Binary:
+		return base64.StdEncoding.AppendEncode(dst, []byte(v.Text))
 	case kind == batch.String:
 		return append(dst, v.Text...)
 	case kind == batch.Double:

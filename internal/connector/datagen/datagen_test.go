@@ -36,6 +36,7 @@ type setup struct {
 	site       string
 	read       string // Names of columns, each a letter.
 	blockBytes int
+	form       batch.Form // Of the column s.
 }
 
 const columnNames = "bidstv"
@@ -45,6 +46,7 @@ func (s setup) construct() (connector.Source, error) {
 	for i, kind := range []batch.Kind{batch.Bool, batch.Int, batch.Double, batch.String, batch.Timestamp, batch.Interval} {
 		columns.Declared = append(columns.Declared, batch.Field{Name: columnNames[i : i+1], Type: batch.Of(kind)})
 	}
+	columns.Declared[strings.IndexByte(columnNames, 's')].Type.Form = s.form
 	for _, name := range s.read {
 		columns.Read = append(columns.Read, strings.IndexRune(columnNames, name))
 	}
@@ -257,4 +259,22 @@ func BenchmarkGenerate(b *testing.B) {
 		rows += block.Decode().Batch.Len
 	}
 	b.ReportMetric(float64(rows)/b.Elapsed().Seconds(), "rows/s")
+}
+
+func TestForms(t *testing.T) {
+	generate := func(form batch.Form, options string) [][]string {
+		return setup{options: "number-of-rows=3 " + options, read: "s", form: form}.all(t)
+	}
+	require.Equal(t, [][]string{{`[1,2]`}, {`"a,b"`}, {"NULL"}}, generate(batch.JSON, `s.kind=sequence s.values=[1,2],"a,b",null`))
+	require.Equal(t, [][]string{{"7"}, {"7"}, {"7"}}, generate(batch.JSON, "s.min=7 s.max=7"))
+	require.Equal(t, [][]string{{"NULL"}, {"NULL"}, {"NULL"}}, generate(batch.JSON, "s.null-rate=1"))
+	require.Equal(t, [][]string{{"/w=="}, {"aGk="}, {"/w=="}}, generate(batch.Binary, "s.kind=sequence s.values=/w==,aGk="))
+	for want, s := range map[string]setup{
+		"is needed, as the column holds JSON": {form: batch.JSON},
+		"is not a list of JSON values":        {form: batch.JSON, options: "s.values=a,b"},
+		"is not base64":                       {form: batch.Binary, options: "s.values=?"},
+	} {
+		_, err := s.construct()
+		require.ErrorContains(t, err, want)
+	}
 }

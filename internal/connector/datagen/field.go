@@ -1,6 +1,7 @@
 package datagen
 
 import (
+	"encoding/json"
 	"fmt"
 	"math"
 	"strconv"
@@ -48,6 +49,8 @@ func newField(column batch.Field, options *option.Reader, zone *time.Location, i
 		values = timestamps(o.dice, o.clock(counted))
 	case counted:
 		values = o.sequence()
+	case column.Type.Form == batch.JSON:
+		values = o.jsonNumbers()
 	case kind == batch.String:
 		values = o.texts()
 	case kind == batch.Double:
@@ -132,6 +135,19 @@ func (o *fieldOptions) texts() generator {
 	return numberedTexts(o.dice, "", length, cardinality)
 }
 
+// jsonNumbers serves an unsigned integer. Any other column of JSON has a structure that only the
+// user knows, so it is not for a default to say that numbers will do.
+func (o *fieldOptions) jsonNumbers() generator {
+	if o.field.nullRate < 1 && !o.Has(o.key("max")) && !o.elsewhere("null-rate") {
+		o.Fail(o.key("values"), "is needed, as the column holds JSON",
+			"list JSON values with commas between them, or set '"+o.key("max")+"' for whole numbers, or '"+o.key("null-rate")+"' = '1'")
+	}
+	least, greatest := o.Int(o.key("min"), 0, math.MinInt64, math.MaxInt64), o.Int(o.key("max"), math.MaxInt64, math.MinInt64, math.MaxInt64)
+	o.ordered(least <= greatest, "min", "max")
+	o.field.bytes = int64(len("-9223372036854775808"))
+	return randomDecimals(o.dice, least, greatest)
+}
+
 func (o *fieldOptions) clock(counted bool) clock {
 	k := clock{maxPast: o.Duration(o.key("max-past"), 0).Microseconds(), unit: 1}
 	for range 6 - int(o.column.Type.Precision) {
@@ -157,15 +173,31 @@ func (o *fieldOptions) clock(counted bool) clock {
 }
 
 func (o *fieldOptions) values() []batch.Value {
-	if o.column.Type.Kind != batch.String && o.elsewhere("values") {
+	if o.column.Type != batch.Of(batch.String) && o.elsewhere("values") {
 		return nil
 	}
 	var values []batch.Value
-	for text := range strings.SplitSeq(o.String(o.key("values"), ""), ",") {
+	for _, text := range splitValues(o.String(o.key("values"), ""), o.column.Type.Form) {
 		values = append(values, o.parse("values", text))
 		o.field.bytes = max(o.field.bytes, int64(len(text)))
 	}
 	return values
+}
+
+// splitValues cuts a list at its commas, but not at those within a JSON value.
+func splitValues(list string, form batch.Form) []string {
+	if form != batch.JSON {
+		return strings.Split(list, ",")
+	}
+	var values []json.RawMessage
+	if json.Unmarshal([]byte("["+list+"]"), &values) != nil || len(values) == 0 {
+		return []string{list} // For parse to refuse.
+	}
+	texts := make([]string, len(values))
+	for i, v := range values {
+		texts[i] = string(v)
+	}
+	return texts
 }
 
 // parse reads a value of the column's type, which is part or all of the named option.
@@ -174,7 +206,9 @@ func (o *fieldOptions) parse(name, text string) batch.Value {
 	v, ok, example := batch.Value{Type: o.column.Type}, false, "42"
 	switch kind := v.Type.Kind; kind {
 	case batch.String:
-		v.Text, ok = text, true
+		if v.Text, ok = text, true; v.Type.Form != batch.Text {
+			return o.parseForm(name, text)
+		}
 	case batch.Double:
 		v.Float, ok = scalar.ParseFloat([]byte(text))
 	case batch.Timestamp:
@@ -198,4 +232,15 @@ func (o *fieldOptions) parse(name, text string) batch.Value {
 		o.Fail(o.key(name), fmt.Sprintf("holds %q, which is not of type %s", text, v.Type.Kind), "write a value such as '"+example+"'")
 	}
 	return v
+}
+
+func (o *fieldOptions) parseForm(name, text string) batch.Value {
+	form := o.column.Type.Form
+	value, ok := scalar.AppendParsed(nil, []byte(text), form)
+	if !ok && form == batch.JSON {
+		o.Fail(o.key(name), fmt.Sprintf("holds %q, which is not a list of JSON values", text), `write values such as '[1, 2], "a"'`)
+	} else if !ok {
+		o.Fail(o.key(name), fmt.Sprintf("holds %q, which is not base64", text), "write a value such as 'aGk='")
+	}
+	return batch.Value{Type: o.column.Type, Text: string(value), Null: form == batch.JSON && string(value) == "null"}
 }

@@ -88,6 +88,17 @@ func randomInts(d dice, least, greatest int64) generator {
 	}
 }
 
+// randomDecimals is randomInts for a column of strings.
+func randomDecimals(d dice, least, greatest int64) generator {
+	choices := uint64(greatest-least) + 1
+	return func(c *batch.Column, s span) {
+		for i := range s.count {
+			c.Bytes = strconv.AppendInt(c.Bytes, least+int64(d.below(s.row(i), choices)), 10)
+			c.EndText()
+		}
+	}
+}
+
 func randomFloats(d dice, least, greatest float64) generator {
 	return func(c *batch.Column, s span) {
 		for i := range sized(&c.Floats, s.count) {

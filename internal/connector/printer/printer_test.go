@@ -124,3 +124,15 @@ delete  pune          2
 insert                3
 `, out.String())
 }
+
+func TestTableShowsBytesInBase64(t *testing.T) {
+	schema := batch.Schema{{Name: "b", Type: batch.Type{Kind: batch.String, Form: batch.Binary}}}
+	rows := batch.New(schema)
+	rows.AppendRow(batch.Value{Text: "\xff\x1b"})
+	var out bytes.Buffer
+	sink := NewTable(&out, schema, nil)
+	require.NoError(t, sink.Open(nil))
+	require.NoError(t, sink.Write(rows))
+	require.NoError(t, sink.Close())
+	require.Equal(t, "b\n─────\n/xs=\n", out.String())
+}

@@ -2,6 +2,7 @@ package printer
 
 import (
 	"bytes"
+	"encoding/base64"
 	"io"
 	"math"
 	"slices"
@@ -37,7 +38,7 @@ func NewTable(w io.Writer, schema batch.Schema, zone *time.Location) connector.S
 	}
 	t := &table{zone: zone, columns: make([]column, len(schema))}
 	for i, f := range schema {
-		c := column{name: string(appendHarmless(nil, f.Name)), kind: f.Type.Kind}
+		c := column{name: string(appendHarmless(nil, f.Name)), kind: f.Type.Kind, form: f.Type.Form}
 		c.width = max(width([]byte(c.name)), leastWidth(c.kind))
 		t.columns[i] = c
 	}
@@ -88,6 +89,7 @@ type table struct {
 type column struct {
 	name  string
 	kind  batch.Kind
+	form  batch.Form
 	width int
 	// fraction is the most digits that a timestamp has needed after its seconds: 0, 3 or 6.
 	fraction int
@@ -162,6 +164,8 @@ func (t *table) text(c *column, v batch.Value) []byte {
 	switch dst := t.cell[:0]; {
 	case v.Null:
 		t.cell = append(t.cell[:0], "NULL"...)
+	case c.form == batch.Binary:
+		t.cell = base64.StdEncoding.AppendEncode(dst, []byte(v.Text))
 	case c.kind == batch.String:
 		t.cell = appendHarmless(dst, v.Text)
 	case c.kind == batch.Double:

@@ -69,7 +69,7 @@ type Syntax interface {
 	// Parse reads the first record of data into cells, which start out Missing. length includes the
 	// line ending. If the record makes no row, problem says why, or is empty for a blank line.
 	Parse(cells []Cell, data []byte) (length int, ok bool, problem string)
-	// Resolve returns c as Null or Text, valid until its next call. It refuses a cell only if Parse
-	// would refuse the record.
+	// Resolve returns c as Null or Text, valid until its next call, or as a Token if the column cannot
+	// hold it whatever its text. It refuses a cell only if Parse would refuse the record.
 	Resolve(slot int, c Cell) (resolved Cell, ok bool)
 }

@@ -38,7 +38,7 @@ func (d *Decoder) convertColumn(slot, from, rows int) int {
 // appendUsual appends cells up to the first that is not written in the usual way, and counts them.
 func (c *column) appendUsual(dst *batch.Column, w *scan.Window, r run) int {
 	switch kind := c.Type.Kind; {
-	case kind == batch.String:
+	case kind == batch.String && c.Type.Form == batch.Text:
 		return appendStrings(dst, w, r)
 	case kind == batch.Double:
 		return keep(&dst.Floats, readFloats(room(&dst.Floats, r.rows), w, r))

@@ -32,7 +32,7 @@ type column struct {
 // CheckColumns reports a column whose type text cannot hold.
 func CheckColumns(columns format.Columns, options *option.Reader) {
 	for _, f := range columns.Declared {
-		if f.Type.Kind == batch.Interval || f.Type.Kind == batch.Null {
+		if f.Type.Kind == batch.Null {
 			options.Fail("format", "cannot read column "+Show([]byte(f.Name))+" of type "+f.Type.String(),
 				"declare it as BIGINT or STRING, and convert it in a computed column")
 		}

@@ -19,7 +19,7 @@ func (c *column) append(dst *batch.Column, cell Cell) bool {
 	if cell.Kind == Text && c.appendText(dst, cell.Bytes) {
 		return true
 	}
-	if cell.Kind == Text && !c.spare {
+	if (cell.Kind == Text || cell.Kind == Token) && !c.spare {
 		return false
 	}
 	dst.AppendNull()
@@ -29,8 +29,8 @@ func (c *column) append(dst *batch.Column, cell Cell) bool {
 func (c *column) appendText(dst *batch.Column, text []byte) (ok bool) {
 	switch c.Type.Kind {
 	case batch.String:
-		if ok = utf8.Valid(text); ok {
-			dst.AppendText(text)
+		if dst.Bytes, ok = scalar.AppendParsed(dst.Bytes, text, c.Type.Form); ok {
+			dst.EndText()
 		}
 	case batch.Double:
 		var f float64
@@ -51,6 +51,8 @@ func (c *column) parseInt(text []byte) (int64, bool) {
 	switch c.Type.Kind {
 	case batch.Timestamp:
 		return c.times.Parse(text)
+	case batch.Interval:
+		return scalar.ParseInterval(text)
 	case batch.Bool:
 		truth, ok := scalar.ParseBool(text)
 		if truth {
@@ -70,6 +72,13 @@ func (c *column) explain(text []byte) string {
 	switch kind := c.Type.Kind; kind {
 	case batch.String:
 		want = "valid UTF-8"
+		if c.Type.Form == batch.Binary {
+			want = "a string of bytes in base64"
+		} else if utf8.Valid(text) {
+			want = "a JSON value"
+		}
+	case batch.Interval:
+		want = "a length of time with units, written like PT1M30S or 1m30s"
 	case batch.Double:
 		want = "a number"
 	case batch.Bool:

@@ -2,6 +2,7 @@ package csv
 
 import (
 	"bytes"
+	"encoding/base64"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -16,14 +17,14 @@ import (
 
 type encoder struct {
 	dialect
-	names       []string
-	writers     []cell.Writer
-	quoteValues bool // The delimiter may occur in a number or a time.
-	text        []byte
+	schema       batch.Schema
+	writers      []cell.Writer
+	quoteValues  bool // The delimiter may occur in a number or a time.
+	text, base64 []byte
 }
 
 func newEncoder(schema batch.Schema, zone *time.Location, options *option.Reader) format.Encoder {
-	e := &encoder{dialect: readDialect(options), names: schema.Names()}
+	e := &encoder{dialect: readDialect(options), schema: schema}
 	e.quoteValues = strings.IndexByte(valueMarks, e.delimiter) >= 0
 	for range schema {
 		e.writers = append(e.writers, cell.Writer{Zone: zone})
@@ -32,11 +33,11 @@ func newEncoder(schema batch.Schema, zone *time.Location, options *option.Reader
 }
 
 func (e *encoder) AppendHeader(dst []byte) []byte {
-	for i, name := range e.names {
+	for i, f := range e.schema {
 		if i > 0 {
 			dst = append(dst, e.delimiter)
 		}
-		dst = e.appendString(dst, []byte(name))
+		dst = e.appendString(dst, []byte(f.Name))
 	}
 	return append(dst, '\n')
 }
@@ -51,6 +52,9 @@ func (e *encoder) AppendRows(dst []byte, b *batch.Batch) []byte {
 			switch {
 			case c.IsNull(row) || c.Type.Kind == batch.Null:
 				dst = append(dst, e.null...)
+			case e.schema[i].Type.Form == batch.Binary:
+				e.base64 = base64.StdEncoding.AppendEncode(e.base64[:0], c.Text(row))
+				dst = e.appendString(dst, e.base64)
 			case c.Type.Kind == batch.String:
 				dst = e.appendString(dst, c.Text(row))
 			case e.quoteValues:

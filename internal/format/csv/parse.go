@@ -1,6 +1,7 @@
 package csv
 
 import (
+	"bytes"
 	"fmt"
 
 	"github.com/headwater/headwater/internal/batch"
@@ -45,8 +46,15 @@ func (s *syntax) Resolve(slot int, c cell.Cell) (cell.Cell, bool) {
 		s.text = s.appendUnescaped(s.text[:0], c.Bytes)
 		c = cell.Cell{Bytes: s.text, Kind: cell.Text}
 	}
-	if s.columns.Declared[s.columns.Read[slot]].Type.Kind != batch.String {
+	switch t := s.columns.Declared[s.columns.Read[slot]].Type; {
+	case t.Kind != batch.String:
 		if text := cell.Trim(c.Bytes); len(text) == 0 || string(text) == s.null {
+			c.Kind = cell.Null
+		}
+	case t.Form != batch.Text:
+		// Neither base64 nor JSON starts with an apostrophe, so one can only be guarding a formula.
+		c.Bytes = bytes.TrimPrefix(cell.Trim(c.Bytes), []byte("'"))
+		if t.Form == batch.JSON && (len(c.Bytes) == 0 || string(c.Bytes) == "null") {
 			c.Kind = cell.Null
 		}
 	}

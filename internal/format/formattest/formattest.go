@@ -17,11 +17,15 @@ import (
 	"github.com/headwater/headwater/internal/scalar"
 )
 
-// Schema parses a list such as "id INT, name STRING".
+// Schema parses a list such as "id INT, name STRING". BINARY and JSON are the forms of STRING.
 func Schema(list string) batch.Schema {
 	var schema batch.Schema
 	for column := range strings.SplitSeq(list, ", ") {
 		name, typeName, _ := strings.Cut(column, " ")
+		if form, ok := map[string]batch.Form{"BINARY": batch.Binary, "JSON": batch.JSON}[typeName]; ok {
+			schema = append(schema, batch.Field{Name: name, Type: batch.Type{Kind: batch.String, Form: form}})
+			continue
+		}
 		kind := batch.Null
 		for ; kind.String() != typeName; kind++ {
 			if !kind.Valid() {

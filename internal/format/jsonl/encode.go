@@ -1,6 +1,8 @@
 package jsonl
 
 import (
+	"encoding/base64"
+	"encoding/json"
 	"math"
 	"time"
 	"unicode/utf8"
@@ -14,6 +16,7 @@ import (
 type encoder struct {
 	keys    [][]byte // Each column's key and colon, and the comma before them.
 	writers []cell.Writer
+	forms   []batch.Form
 }
 
 func newEncoder(schema batch.Schema, zone *time.Location, options *option.Reader) format.Encoder {
@@ -23,6 +26,7 @@ func newEncoder(schema batch.Schema, zone *time.Location, options *option.Reader
 	for _, f := range schema {
 		e.keys = append(e.keys, append(appendString(comma, []byte(f.Name)), ':'))
 		e.writers = append(e.writers, cell.Writer{Zone: zone})
+		e.forms = append(e.forms, f.Type.Form)
 		comma = []byte{','}
 	}
 	return e
@@ -34,7 +38,7 @@ func (e *encoder) AppendRows(dst []byte, b *batch.Batch) []byte {
 	for row := range b.Len {
 		dst = append(dst, '{')
 		for i, c := range b.Columns {
-			dst = appendValue(append(dst, e.keys[i]...), &e.writers[i], c, row)
+			dst = appendValue(append(dst, e.keys[i]...), &e.writers[i], e.forms[i], c, row)
 		}
 		if len(b.Deleted) > 0 {
 			if len(b.Columns) > 0 {
@@ -51,10 +55,14 @@ func (e *encoder) AppendRows(dst []byte, b *batch.Batch) []byte {
 	return dst
 }
 
-func appendValue(dst []byte, w *cell.Writer, c *batch.Column, row int) []byte {
+func appendValue(dst []byte, w *cell.Writer, form batch.Form, c *batch.Column, row int) []byte {
 	switch kind := c.Type.Kind; {
 	case c.IsNull(row) || kind == batch.Null:
 		return append(dst, "null"...)
+	case form == batch.Binary:
+		return append(base64.StdEncoding.AppendEncode(append(dst, '"'), c.Text(row)), '"')
+	case form == batch.JSON && json.Valid(c.Text(row)): // Whatever the column holds, the line is JSON.
+		return appendRaw(dst, c.Text(row))
 	case kind == batch.String:
 		return appendString(dst, c.Text(row))
 	case kind == batch.Bool || kind.IsInteger() || kind == batch.Double && math.Abs(c.Floats[row]) <= math.MaxFloat64:
@@ -75,12 +83,36 @@ func appendString(dst, text []byte) []byte {
 			continue
 		}
 		r, size := utf8.DecodeRune(text[at:])
-		if size == 1 || r < 0xa0 || r == '\u2028' || r == '\u2029' {
+		if needsEscape(r, size) {
 			dst, copied = appendEscape(append(dst, text[copied:at]...), r), at+size
 		}
 		at += size
 	}
 	return append(append(dst, text[copied:]...), '"')
+}
+
+// appendRaw appends a JSON value on one line, with the escapes that appendString would add.
+func appendRaw(dst, value []byte) []byte {
+	copied := 0
+	for at := 0; at < len(value); {
+		if c := value[at]; c >= ' ' && c <= '~' {
+			at++
+			continue
+		}
+		r, size := utf8.DecodeRune(value[at:])
+		if r < ' ' { // White space, as no string holds these.
+			dst, copied = append(dst, value[copied:at]...), at+size
+		} else if needsEscape(r, size) {
+			dst, copied = appendEscape(append(dst, value[copied:at]...), r), at+size
+		}
+		at += size
+	}
+	return append(dst, value[copied:]...)
+}
+
+// needsEscape judges a character that is not plain ASCII. A size of 1 includes invalid bytes.
+func needsEscape(r rune, size int) bool {
+	return size == 1 || r < 0xa0 || r == '\u2028' || r == '\u2029'
 }
 
 func appendEscape(dst []byte, r rune) []byte {

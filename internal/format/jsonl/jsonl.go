@@ -4,6 +4,7 @@ package jsonl
 import (
 	"bytes"
 
+	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/format"
 	"github.com/headwater/headwater/internal/format/cell"
 	"github.com/headwater/headwater/internal/format/scan"
@@ -22,7 +23,8 @@ func Format() format.Format {
 type input struct {
 	columns  format.Columns
 	names    *names
-	required int // How many of the slots must have a key in each object.
+	forms    []batch.Form // Of each slot, and of the one for skipped fields.
+	required int          // How many of the slots must have a key in each object.
 }
 
 // readOptions reads the options of both directions, as one table may be both read and written.
@@ -34,7 +36,10 @@ func readOptions(options *option.Reader) (failOnMissing bool) {
 
 func newInput(columns format.Columns, options *option.Reader) format.Input {
 	cell.CheckColumns(columns, options)
-	in := &input{columns: columns, names: newNames(columns)}
+	in := &input{columns: columns, names: newNames(columns), forms: make([]batch.Form, len(columns.Read)+1)}
+	for slot, f := range columns.Schema() {
+		in.forms[slot] = f.Type.Form
+	}
 	if readOptions(options) {
 		in.required = len(columns.Read) - columns.Spare
 	}
@@ -71,6 +76,7 @@ type syntax struct {
 	keys    keyCache
 	exact   []bool // The slots whose key in this record has matched exactly.
 	text    []byte // The last string unescaped.
+	quoted  []byte // The last string quoted again.
 	compact bytes.Buffer
 	escapes bool // The window holds a backslash.
 }

@@ -127,8 +127,8 @@ func TestRefusals(t *testing.T) {
 	options := formattest.Options("json.timestamp-format.standard", "ISO-8601", "json.ignore-parse-errors", "true")
 	jsonl.Format().NewInput(formattest.Columns("a INT"), options)
 	require.NoError(t, options.Err())
-	jsonl.Format().NewInput(formattest.Columns("a INTERVAL"), options)
-	require.EqualError(t, options.Err(), `option 'format' cannot read column "a" of type INTERVAL`)
+	jsonl.Format().NewInput(formattest.Columns("a NULL"), options)
+	require.EqualError(t, options.Err(), `option 'format' cannot read column "a" of type NULL`)
 }
 
 func TestEncode(t *testing.T) {

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"unicode/utf8"
 
+	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/format/cell"
 	"github.com/headwater/headwater/internal/format/scan"
 )
@@ -29,12 +31,16 @@ func (s *syntax) parseObject(cells []cell.Cell, r *reader) (problem string) {
 		if !ok {
 			return r.explain("")
 		}
-		key, _ = s.Resolve(0, key)
+		key, _ = s.resolve(key)
+		quoted := r.peek() == '"'
 		value, ok := r.value(1)
 		if !ok {
 			return r.explain(" in the value of " + cell.Show(key.Bytes))
 		}
 		if slot, exact := s.names.find(key.Bytes); slot < len(cells) && (exact || !s.exact[slot]) {
+			if value.Kind == cell.Text && !quoted && s.forms[slot] != batch.Text {
+				value.Kind = cell.Token
+			}
 			cells[slot], s.exact[slot] = value, exact
 		}
 	}
@@ -63,9 +69,25 @@ func (r *reader) explain(where string) string {
 }
 
 func (s *syntax) Resolve(slot int, c cell.Cell) (cell.Cell, bool) {
-	switch c.Kind {
-	case cell.Missing:
+	if c.Kind == cell.Missing {
 		return cell.Cell{Kind: cell.Null}, slot >= s.required
+	}
+	quoted := c.Kind == cell.Text || c.Kind == cell.Escaped
+	c, ok := s.resolve(c)
+	switch form := s.forms[slot]; {
+	case c.Kind != cell.Text:
+	case form == batch.Binary && !quoted: // 1234 and true would pass for base64.
+		c.Kind = cell.Token
+	case form == batch.JSON && quoted && utf8.Valid(c.Bytes):
+		s.quoted = appendString(s.quoted[:0], c.Bytes)
+		c.Bytes = s.quoted
+	}
+	return c, ok
+}
+
+// resolve returns what a cell is to a column of plain text.
+func (s *syntax) resolve(c cell.Cell) (cell.Cell, bool) {
+	switch c.Kind {
 	case cell.Token:
 		return resolveToken(c.Bytes)
 	case cell.Text, cell.Escaped:
