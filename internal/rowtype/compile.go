@@ -11,17 +11,38 @@ import (
 
 // compiler makes the coder of a type, and describes its encoding.
 type compiler struct {
-	open  map[reflect.Type]ancestor // The types being compiled, to which a recursive one refers.
+	known ancestors[reflect.Type, coder]
 	shape strings.Builder
 }
 
-type ancestor struct {
-	coder *coder
-	depth int
+// ancestors holds the types being described, and for good those found to be recursive: to describe
+// each again wherever it occurs would take time exponential in their number.
+type ancestors[K comparable, V any] map[K]*ancestor[V]
+
+type ancestor[V any] struct {
+	value     V
+	at        int // Where its description starts.
+	recursive bool
+}
+
+// visit returns a value for key. It calls describe to fill it, or refers to an earlier description.
+func (known ancestors[K, V]) visit(key K, shape *strings.Builder, describe func(*V) error) (*V, error) {
+	if a, ok := known[key]; ok {
+		a.recursive = true
+		fmt.Fprintf(shape, "^%d", a.at)
+		return &a.value, nil
+	}
+	a := &ancestor[V]{at: shape.Len()}
+	known[key] = a
+	err := describe(&a.value)
+	if !a.recursive {
+		delete(known, key)
+	}
+	return &a.value, err
 }
 
 func compile(t reflect.Type, path string) (_ *coder, shape string, _ error) {
-	c := compiler{open: map[reflect.Type]ancestor{}}
+	c := compiler{known: ancestors[reflect.Type, coder]{}}
 	root, err := c.coder(t, path)
 	return root, c.shape.String(), err
 }
@@ -35,16 +56,10 @@ func isOpaque(t reflect.Type) bool {
 }
 
 func (c *compiler) coder(t reflect.Type, path string) (*coder, error) {
-	if a, ok := c.open[t]; ok {
-		fmt.Fprintf(&c.shape, "^%d", a.depth)
-		return a.coder, nil
-	}
-	made := new(coder)
-	c.open[t] = ancestor{made, len(c.open)}
-	defer delete(c.open, t)
-	var err error
-	*made, err = c.build(t, path)
-	return made, err
+	return c.known.visit(t, &c.shape, func(made *coder) (err error) {
+		*made, err = c.build(t, path)
+		return err
+	})
 }
 
 func (c *compiler) build(t reflect.Type, path string) (coder, error) {
@@ -59,9 +74,9 @@ func (c *compiler) build(t reflect.Type, path string) (coder, error) {
 			return methodCoder(t, m, path), nil
 		}
 	}
-	if scalar, ok := scalarCoders[t.Kind()]; ok {
+	if plain, ok := scalarCoders[t.Kind()]; ok {
 		c.shape.WriteString(kindShape(t.Kind()))
-		return scalar, nil
+		return plain, nil
 	}
 	switch kind := t.Kind(); {
 	case t == builderType:

@@ -1,12 +1,14 @@
 package rowtype
 
 import (
+	"bytes"
 	"fmt"
 	"reflect"
 	"strconv"
 	"unsafe"
 
 	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/scalar"
 )
 
 // conversion moves the values of one Go type to and from a column.
@@ -29,10 +31,10 @@ func rowConversion(t reflect.Type, path string) (conversion, error) {
 	case kind == reflect.Pointer && t.Elem().Kind() != reflect.Pointer:
 		c, err := rowConversion(t.Elem(), path)
 		return pointers(t.Elem(), c), err
-	case jsonMethods.on(t):
-		return jsonValues(t, path)
 	case textMethods.on(t):
 		return textValues(t), nil
+	case jsonMethods.on(t):
+		return jsonValues(t, path)
 	case isTime(t):
 		return times(), nil
 	case isBytes(t):
@@ -161,7 +163,14 @@ func decimals[U uint | uint64]() conversion {
 	return each(batch.JSON, "decimal", true, MaxValueBytes, func(dst []byte, p unsafe.Pointer) ([]byte, bool, error) {
 		return strconv.AppendUint(dst, uint64(*(*U)(p)), 10), false, nil
 	}, func(data []byte, p unsafe.Pointer) error {
-		n, err := strconv.ParseUint(string(data), 10, 64)
+		// Like other numbers in the formats, it may be in quotes or be written as 1e3.
+		text := bytes.Trim(data, `"`)
+		n, err := strconv.ParseUint(string(text), 10, 64)
+		if err != nil {
+			if whole, ok := scalar.ParseWhole(text); ok && whole >= 0 {
+				n, err = uint64(whole), nil
+			}
+		}
 		if err != nil || uint64(U(n)) != n {
 			return fmt.Errorf("expected a whole number from 0 to %d, found %.48q", ^U(0), data)
 		}

@@ -15,7 +15,7 @@ import (
 )
 
 func jsonValues(t reflect.Type, path string) (conversion, error) {
-	check := jsonCheck{seen: map[jsonUse]int{}}
+	check := jsonCheck{known: ancestors[jsonUse, struct{}]{}}
 	if err := check.value(t, path, true); err != nil {
 		return conversion{}, err
 	}
@@ -76,7 +76,7 @@ func hasBadText(v reflect.Value, depth int) bool {
 
 // jsonCheck refuses the types of which encoding/json would not read back all that it was given.
 type jsonCheck struct {
-	seen  map[jsonUse]int // The types being checked, and how deep each lies.
+	known ancestors[jsonUse, struct{}]
 	shape strings.Builder
 }
 
@@ -88,13 +88,11 @@ type jsonUse struct {
 }
 
 func (c *jsonCheck) value(t reflect.Type, path string, addressable bool) error {
-	use := jsonUse{t, addressable}
-	if depth, ok := c.seen[use]; ok {
-		fmt.Fprintf(&c.shape, "^%d", depth)
-		return nil
-	}
-	c.seen[use] = len(c.seen)
-	defer delete(c.seen, use)
+	_, err := c.known.visit(jsonUse{t, addressable}, &c.shape, func(*struct{}) error { return c.describe(t, path, addressable) })
+	return err
+}
+
+func (c *jsonCheck) describe(t reflect.Type, path string, addressable bool) error {
 	for _, m := range []*methods{jsonMethods, textMethods} {
 		switch {
 		case !m.writes(t):
