@@ -5,15 +5,17 @@ import (
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/expr"
-	"github.com/headwater/headwater/internal/runtime"
 	"github.com/headwater/headwater/internal/sql"
 	"github.com/headwater/headwater/internal/usercode"
 )
 
 // Library is what a program has registered for its SQL and its tables.
 type Library struct {
-	Functions  []Function          `json:"functions,omitempty"`
-	Aggregates []AggregateFunction `json:"aggregates,omitempty"`
+	Functions  []Function             `json:"functions,omitempty"`
+	Aggregates []AggregateFunction    `json:"aggregates,omitempty"`
+	Sources    []Extension[NewSource] `json:"sources,omitempty"`
+	Sinks      []Extension[NewSink]   `json:"sinks,omitempty"`
+	Formats    []Extension[NewFormat] `json:"formats,omitempty"`
 }
 
 // Signature is how SQL calls a function.
@@ -63,6 +65,3 @@ func (l *Library) SQL() (sql.Library, error) {
 	}
 	return lib, nil
 }
-
-// Extend returns a host that also has the library's connectors and formats.
-func (l *Library) Extend(host *runtime.Host) *runtime.Host { return host }

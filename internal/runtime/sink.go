@@ -14,15 +14,16 @@ import (
 // sink is the operator that ends a stream in a connector.
 type sink struct {
 	connector.Sink
-	task   *Task
-	step   *plan.Step
-	name   string
-	holder connector.Holder // Nil unless the sink is one.
-	tap    func(table string, schema batch.Schema, b *batch.Batch)
-	busy   stopwatch
-	opened bool
-	state  []byte // From the last Checkpoint.
-	delays *latency.Histogram
+	task     *Task
+	step     *plan.Step
+	name     string
+	holder   connector.Holder // Nil unless the sink is one.
+	tap      func(table string, schema batch.Schema, b *batch.Batch)
+	busy     stopwatch
+	opened   bool
+	rejected int    // Of the batch in hand.
+	state    []byte // From the last Checkpoint.
+	delays   *latency.Histogram
 	// unflushed has an entry for each block or frame since the last flush that gave it rows.
 	unflushed []written
 }
@@ -37,13 +38,20 @@ func (s *sink) Rows(b *batch.Batch) error {
 		s.unflushed = append(s.unflushed, written{arrived: s.task.arrived})
 	}
 	s.unflushed[len(s.unflushed)-1].rows += b.Len
-	s.task.Stats.Written.Add(int64(b.Len))
 	if s.tap != nil {
 		s.tap(s.name, s.step.Schema, b)
 	}
 	s.busy.start()
 	defer s.busy.stop()
-	return s.Write(b)
+	s.rejected = 0
+	err := s.Write(b)
+	s.task.Stats.Written.Add(int64(b.Len - s.rejected))
+	return err
+}
+
+func (s *sink) reject(b *batch.Batch, row int, reason string) error {
+	s.rejected++
+	return s.task.discards.Reject(b, s.step.Schema, row, reason)
 }
 
 func (s *sink) Advance(progress.Time) error { return nil }
@@ -65,6 +73,11 @@ func (s *sink) flush() error {
 	}
 	s.busy.start()
 	err := s.Flush()
+	if err == nil && s.holder != nil && s.task.commits.log == nil { // No checkpoint will come to release its rows.
+		if _, err = s.Checkpoint(); err == nil {
+			err = s.holder.Commit()
+		}
+	}
 	s.busy.stop()
 	now := time.Now()
 	for _, w := range s.unflushed {
