@@ -89,6 +89,31 @@ func (a *Agent) binary(ctx context.Context, job fleet.Job, progress func(string)
 	}
 }
 
+// fetching says how far this node is with the binary that a run waits for, if it does.
+func (a *Agent) fetching(pipeline, run string) string {
+	duty := a.duty(pipeline)
+	if duty == nil {
+		return ""
+	}
+	i := slices.IndexFunc(duty.Jobs, func(j fleet.Job) bool { return j.ID == run })
+	if i < 0 {
+		return ""
+	}
+	job, all := duty.Jobs[i], duty.Jobs[i].Binaries
+	if job.Next != nil {
+		all = job.Next.Binaries
+	}
+	id, _ := a.binaryID(all) // Without one, nothing is under way.
+	said, err := a.binaries.standing(id)
+	if err != nil {
+		said = explain(err)
+	}
+	if job.Next != nil && said != "" {
+		said = fmt.Sprintf("version %d runs until version %d is here; %s", job.Version, job.Next.Version.Version, said)
+	}
+	return said
+}
+
 // lacks reports whether this node is to run one of some binaries, and has yet to fetch it.
 func (a *Agent) lacks(all fleet.Binaries) bool {
 	id, err := a.binaryID(all)

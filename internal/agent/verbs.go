@@ -71,7 +71,9 @@ func (a *Agent) status(q fleet.Query) (tasks []fleet.TaskStatus) {
 	if f := a.working(); f != nil {
 		for _, w := range f.list() {
 			if w.pipeline == q.Pipeline {
-				tasks = append(tasks, w.status())
+				s := w.status()
+				s.Fetching = a.fetching(q.Pipeline, w.job.ID)
+				tasks = append(tasks, s)
 			}
 		}
 	}

@@ -116,11 +116,16 @@ func (w *worker) run(ctx context.Context) {
 	}
 }
 
-func (w *worker) fail(err error) {
-	text := err.Error()
+// explain returns an error's text with its hint.
+func explain(err error) string {
 	if mistake, ok := errors.AsType[*diag.Error](err); ok && mistake.Hint != "" {
-		text += "; " + mistake.Hint
+		return err.Error() + "; " + mistake.Hint
 	}
+	return err.Error()
+}
+
+func (w *worker) fail(err error) {
+	text := explain(err)
 	w.change(func() {
 		if text != w.failure {
 			w.log.Error(fmt.Sprintf("task %q has failed, and is being started again: %s", w.name(), text))

@@ -27,6 +27,8 @@ type TaskStatus struct {
 	StateFor time.Duration `json:"state_for"`
 	Error    string        `json:"error,omitempty"`
 	Restarts int           `json:"restarts,omitempty"`
+	// Fetching says how far the node is with the binary of its version, or of the next.
+	Fetching string `json:"fetching,omitempty"`
 	// Queued says that it waits for the version before it to hand over.
 	Queued  bool  `json:"queued,omitempty"`
 	Backlog int64 `json:"backlog,omitempty"`
@@ -194,7 +196,7 @@ func (t TaskStatus) describe(site string) api.Task {
 	p := t.Progress
 	return api.Task{
 		Name: t.Name, Scope: t.Scope, Version: t.Version, Site: site, Node: t.Node, Nodes: p.Nodes,
-		State: t.State, Error: t.Error, Restarts: t.Restarts, Panics: p.Panics, LastPanic: p.LastPanic,
+		State: t.State, Error: t.Error, Fetching: t.Fetching, Restarts: t.Restarts, Panics: p.Panics, LastPanic: p.LastPanic,
 		Counts:     api.Counts{Read: p.Read, Late: p.Late, Rejected: p.Rejected, Written: p.Written},
 		StateBytes: p.StateBytes, BacklogBytes: t.Backlog, Watermark: instant(p.Watermark), SwitchAt: instant(p.SwitchAt),
 	}

@@ -177,6 +177,8 @@ func problem(t api.Task) string {
 		return cmp.Or(t.Error, "cannot be reached")
 	case t.Error != "":
 		return t.Error
+	case t.Fetching != "":
+		return t.Fetching
 	case t.State == api.Paused:
 		return "paused, as the disk is full"
 	case t.State == api.Failing:

@@ -71,6 +71,8 @@ func (l *loopback) faults(n *node) []linkState {
 type wire struct {
 	address, target string
 	delay           atomic.Int64 // Of each read, in nanoseconds.
+	// fetched counts the bytes that have reached the node. The wire is cut when that passes a quota other than 0.
+	fetched, quota atomic.Int64
 
 	mu    sync.Mutex
 	state linkState
@@ -128,11 +130,15 @@ func (w *wire) serve(near net.Conn) {
 		return
 	}
 	var dead atomic.Bool
-	go w.pump(near, far, &dead)
-	w.pump(far, near, &dead)
+	go w.pump(near, far, &dead, func(int) {})
+	w.pump(far, near, &dead, func(n int) {
+		if quota := w.quota.Load(); w.fetched.Add(int64(n)) > quota && quota > 0 && w.quota.CompareAndSwap(quota, 0) {
+			w.set(cut)
+		}
+	})
 }
 
-func (w *wire) pump(from, to net.Conn, dead *atomic.Bool) {
+func (w *wire) pump(from, to net.Conn, dead *atomic.Bool, moved func(int)) {
 	defer from.Close()
 	w.hold(from)
 	for buffer := make([]byte, 16<<10); ; {
@@ -145,6 +151,7 @@ func (w *wire) pump(from, to net.Conn, dead *atomic.Bool) {
 			if _, writeErr := to.Write(buffer[:n]); writeErr != nil || err != nil {
 				to.Close()
 			}
+			moved(n)
 		}
 		if err != nil {
 			return
