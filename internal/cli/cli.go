@@ -29,18 +29,22 @@ const (
 	exitRejected = 3
 )
 
-// errRejected ends a run that is done but rejected rows. Its summary has said so.
-var errRejected = errors.New("rows were rejected")
+// ErrRejected ends a run that is done but rejected rows. Its summary has said so.
+var ErrRejected = errors.New("rows were rejected")
 
 // Main runs the command that the process's arguments name, and returns its exit status.
-func Main() int {
+func Main() int { return execute(rootCommand()) }
+
+func execute(root *cobra.Command) int {
 	// A closed pipe must come back as an error from Write, so that sinks and checkpoints close.
 	signal.Ignore(syscall.SIGPIPE)
 	ctx, restore := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer restore()
 	context.AfterFunc(ctx, restore) // A second Ctrl-C ends the process at once.
 
-	root, called := rootCommand(), false
+	called := false
+	root.SilenceErrors, root.SilenceUsage, root.CompletionOptions.HiddenDefaultCmd = true, true, true
+	root.SetFlagErrorFunc(suggestFlag)
 	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
 		called = true
 		return checkEmptyFlags(command)
@@ -65,16 +69,12 @@ func rootCommand() *cobra.Command {
 			"  headwater node                  # the first hub\n" +
 			"  headwater token --site lyon     # prints the command that enrols a spoke\n" +
 			"  headwater submit pipeline.sql\n  headwater tail pipeline",
-		Version:           version(),
-		SilenceErrors:     true,
-		SilenceUsage:      true,
-		CompletionOptions: cobra.CompletionOptions{HiddenDefaultCmd: true},
+		Version: version(),
 	}
-	addGroup(root, "On one machine:", demoCommand(), runCommand(), planCommand())
+	addGroup(root, "On one machine:", demoCommand(), runCommand(nil), planCommand(nil))
 	addGroup(root, "Set up a fleet:", nodeCommand(), tokenCommand(), sitesCommand(), backupCommand(), restoreCommand())
 	addGroup(root, "Run pipelines on a fleet:", submitCommand(), listCommand(), statusCommand(), tailCommand(),
 		rejectsCommand(), logsCommand(), stopCommand())
-	root.SetFlagErrorFunc(suggestFlag)
 	return root
 }
 
@@ -115,7 +115,7 @@ func explain(stderr io.Writer, err error) int {
 	switch err = gravest(err); {
 	case err == nil, errors.Is(err, errClosedPipe):
 		return exitDone
-	case errors.Is(err, errRejected):
+	case errors.Is(err, ErrRejected):
 		return exitRejected
 	case errors.As(err, &mistake):
 		prefix := ""

@@ -6,11 +6,17 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/headwater/headwater/internal/catalog"
 	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/flow"
+	"github.com/headwater/headwater/internal/graph"
+	"github.com/headwater/headwater/internal/option"
 	"github.com/headwater/headwater/internal/plan"
+	"github.com/headwater/headwater/internal/runtime"
 	"github.com/headwater/headwater/internal/sql"
 	"github.com/headwater/headwater/internal/topology"
 )
@@ -20,15 +26,48 @@ const maxFileBytes = 64 << 20
 
 // pipelineFlags say how to plan a pipeline.
 type pipelineFlags struct {
+	program   *flow.Program // Nil if the argument names a file of SQL.
 	topology  string
 	placement string
 }
 
 func (f *pipelineFlags) addTo(command *cobra.Command) {
-	command.Args = takesOne("pipeline file")
+	if command.Args = takesOne("pipeline file"); f.program != nil {
+		command.Use, command.Args = command.Name(), takesNone
+		command.Example = strings.NewReplacer("headwater", programName(), " pipeline.sql", "").Replace(command.Example)
+		command.Long = strings.NewReplacer("A bare SELECT", "Print").Replace(command.Long)
+	}
 	command.Flags().StringVar(&f.topology, "topology", "", "the sites and links, as a YAML `file` (default: one site)")
 	command.Flags().StringVar(&f.placement, "placement", string(plan.Auto),
 		"`mode`: auto works near the data; central, the baseline, sends every raw row to a hub")
+}
+
+// path returns the file that the pipeline is in: the argument, or else the program.
+func (f *pipelineFlags) path(args []string) string {
+	if f.program == nil {
+		return args[0]
+	}
+	return os.Args[0]
+}
+
+func (f *pipelineFlags) compile(path string) (*graph.Graph, error) {
+	if f.program != nil {
+		return f.program.Compile("")
+	}
+	source, err := readSource(path, "pipeline")
+	if err != nil {
+		return nil, err
+	}
+	return sql.Compile(source)
+}
+
+// newHost returns a host with all that is built in, and all that a program has registered.
+func (f *pipelineFlags) newHost(stdout io.Writer, getenv option.Variables) *runtime.Host {
+	host := catalog.NewHost(os.Stdin, stdout, getenv)
+	if f.program != nil {
+		return f.program.Library.Extend(host)
+	}
+	return host
 }
 
 func (f *pipelineFlags) plan(path string, keepHubs ...string) (*plan.Plan, error) {
@@ -36,17 +75,14 @@ func (f *pipelineFlags) plan(path string, keepHubs ...string) (*plan.Plan, error
 	if placement != plan.Auto && placement != plan.Central {
 		return nil, diag.Errorf(diag.Pos{}, "--placement cannot be %q", f.placement).WithHint("give auto or central")
 	}
-	source, err := readSource(path, "pipeline")
-	if err != nil {
-		return nil, err
-	}
-	g, err := sql.Compile(source)
+	g, err := f.compile(path)
 	if err != nil {
 		return nil, err
 	}
 	sites := topology.Single()
 	if f.topology != "" {
-		if source, err = readSource(f.topology, "topology"); err != nil {
+		source, err := readSource(f.topology, "topology")
+		if err != nil {
 			return nil, err
 		}
 		if sites, err = topology.Parse(source); err != nil {

@@ -2,16 +2,15 @@ package cli
 
 import (
 	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 
-	"github.com/headwater/headwater/internal/catalog"
+	"github.com/headwater/headwater/internal/flow"
 	"github.com/headwater/headwater/internal/runtime"
 )
 
-func planCommand() *cobra.Command {
-	var flags pipelineFlags
+func planCommand(program *flow.Program) *cobra.Command {
+	flags := pipelineFlags{program: program}
 	var asJSON bool
 	command := &cobra.Command{
 		Use:   "plan PIPELINE.sql",
@@ -21,11 +20,11 @@ func planCommand() *cobra.Command {
 		Example: "  headwater plan pipeline.sql --topology sites.yaml\n" +
 			"  headwater plan pipeline.sql --topology sites.yaml --placement central --json",
 		RunE: func(_ *cobra.Command, args []string) error {
-			p, err := flags.plan(args[0])
+			p, err := flags.plan(flags.path(args))
 			if err != nil {
 				return err
 			}
-			host := catalog.NewHost(os.Stdin, io.Discard, nil)
+			host := flags.newHost(io.Discard, nil)
 			for _, planned := range p.Tasks {
 				task, err := runtime.NewTask(p, planned, host, &runtime.Latencies{})
 				if err != nil {

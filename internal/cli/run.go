@@ -16,12 +16,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/headwater/headwater/internal/batch"
-	"github.com/headwater/headwater/internal/catalog"
 	"github.com/headwater/headwater/internal/connector"
 	"github.com/headwater/headwater/internal/connector/printer"
 	"github.com/headwater/headwater/internal/datadir"
 	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/emulate"
+	"github.com/headwater/headwater/internal/flow"
 	"github.com/headwater/headwater/internal/runtime"
 	"github.com/headwater/headwater/internal/topology"
 )
@@ -32,8 +32,8 @@ type runFlags struct {
 	asJSON                   bool
 }
 
-func runCommand() *cobra.Command {
-	var f runFlags
+func runCommand(program *flow.Program) *cobra.Command {
+	f := runFlags{pipelineFlags: pipelineFlags{program: program}}
 	command := &cobra.Command{
 		Use:   "run PIPELINE.sql",
 		Short: "Run a pipeline, on one site or on all sites of a topology",
@@ -45,7 +45,7 @@ func runCommand() *cobra.Command {
 		Example: "  headwater run pipeline.sql\n" +
 			"  headwater run pipeline.sql --topology sites.yaml --report report.json\n" +
 			"  headwater run pipeline.sql --data-dir state",
-		RunE: func(command *cobra.Command, args []string) error { return f.run(command.Context(), args[0]) },
+		RunE: func(command *cobra.Command, args []string) error { return f.run(command.Context(), f.path(args)) },
 	}
 	f.addTo(command)
 	command.Flags().StringVar(&f.dataDir, "data-dir", "", "keep checkpoints in this `folder`, so that a rerun carries on")
@@ -100,13 +100,13 @@ func (f *runFlags) run(ctx context.Context, path string) error {
 		summarize(c, report, f)
 	}
 	if report.Rejected > 0 {
-		return errRejected
+		return ErrRejected
 	}
 	return err
 }
 
 func (f *runFlags) options(c *console, path string) emulate.Options {
-	host := catalog.NewHost(os.Stdin, c.stdout(), os.LookupEnv)
+	host := f.newHost(c.stdout(), os.LookupEnv)
 	host.Discarded = showDiscards(c)
 	if c.outIsTerminal && !f.asJSON {
 		host.Results = func(schema batch.Schema, zone *time.Location, _ bool) connector.Sink {

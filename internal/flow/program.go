@@ -57,14 +57,19 @@ const (
 	View      Kind = "view"  // Gives its input a name in SQL.
 	SQL       Kind = "sql"   // Statements.
 	Query     Kind = "query" // The rows of a SELECT.
+	Set       Kind = "set"   // Its Options are settings.
 )
+
+// Print is the verb of a sink that is no table, as that of a bare SELECT.
+const Print = "print"
 
 // Step is one call of the Go API.
 type Step struct {
 	Kind   Kind   `json:"kind"`
 	At     At     `json:"at"`
 	Verb   string `json:"verb,omitempty"`
-	Name   string `json:"name,omitempty"` // Of the table, view or operator, if the user gave one.
+	Detail string `json:"detail,omitempty"` // What a plan says of it besides.
+	Name   string `json:"name,omitempty"`   // Of the table, view or operator, if the user gave one.
 	Inputs []int  `json:"inputs,omitempty"`
 	// Columns are those of the rows or keys that it makes. Required says which take no NULL.
 	Columns  batch.Schema `json:"columns,omitempty"`
@@ -134,3 +139,6 @@ func Decode(text string) (*Program, error) {
 	}
 	return p, nil
 }
+
+// Of returns the program of a *headwater.Pipeline. That package sets it, for its test helper.
+var Of func(pipeline any) *Program
