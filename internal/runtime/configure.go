@@ -72,7 +72,7 @@ func (t *Task) configureSink(step *plan.Step, op *graph.Sink) (*sink, error) {
 		return nil, diag.Errorf(table.Options.Pos("connector"), "table %q is written, but connector '%s' can only read", table.Name, c.Name).
 			WithHint("insert into a table with another connector")
 	}
-	table.Corrections = op.Corrections
+	table.Corrections, table.Reject = op.Corrections, s.reject
 	table.Held, table.Variant, table.Notice = t.terms.Held, t.terms.Variants[op.Table.Name], t.terms.Notice
 	s.Sink, s.tap = c.NewSink(table, step.Schema), t.terms.Tap
 	s.holder, _ = s.Sink.(connector.Holder)
