@@ -33,7 +33,7 @@ func describe(n *Node) string {
 	case *Window:
 		return fmt.Sprintf("window %s on %s", op.Windows, quoted(n.Inputs[0].Schema[op.Time].Name))
 	case *Aggregate:
-		return titled("aggregate", n) + describeAggregate(op, n.Inputs[0].Schema)
+		return describeAggregate(op, n)
 	case *Func:
 		return describeFunc(op, n)
 	case *Order:
@@ -75,34 +75,45 @@ func describeScan(op *Scan, schema batch.Schema) string {
 	return text
 }
 
-func describeAggregate(op *Aggregate, input batch.Schema) string {
-	text := fmt.Sprintf(" %s on %s", op.Windows, quoted(input[op.Time].Name))
+func describeAggregate(op *Aggregate, n *Node) string {
+	input := n.Inputs[0].Schema
+	text := fmt.Sprintf("%s %s on %s", titled("aggregate", n), op.Windows, quoted(input[op.Time].Name))
+	if n.WholeInput() {
+		text = titled("aggregate", n) + " the whole input"
+	}
 	if op.End >= 0 {
 		text += " per " + quoted(input[op.End].Name)
+	}
+	text += by(op.Keys, input)
+	if n.Name != "" || len(op.Calls) == 0 {
+		return text + instances(op.Instances)
 	}
 	var calls []string
 	for _, call := range op.Calls {
 		calls = append(calls, call.Text)
 	}
-	text += by(op.Keys, input)
-	if len(calls) > 0 {
-		text += ": " + strings.Join(calls, ", ")
+	return text + ": " + strings.Join(calls, ", ")
+}
+
+func instances(count int) string {
+	if count <= 1 {
+		return ""
 	}
-	return text
+	return fmt.Sprintf(" (%d instances)", count)
 }
 
 // titled names an operator after its verb. A default name has the verb already.
 func titled(verb string, n *Node) string {
 	word, rest, _ := strings.Cut(verb, " ")
 	switch {
-	case n.GivenName() != "":
-		return verb + " " + strconv.Quote(n.Name)
 	case n.Name == "":
 		return verb
+	case n.GivenName() != "":
+		return strings.TrimSpace(word + " " + strconv.Quote(n.Name) + " " + rest)
 	case strings.HasPrefix(n.Name, word+"#"):
 		return strings.TrimSpace(n.Name + " " + rest)
 	}
-	return n.Name
+	return verb + " " + n.Name
 }
 
 func by(keys []int, input batch.Schema) string {
@@ -133,10 +144,7 @@ func describeProcess(op *Process, n *Node) string {
 	if op.Order == nil {
 		text += " in order of arrival"
 	}
-	if op.Instances > 1 {
-		text += fmt.Sprintf(" (%d instances)", op.Instances)
-	}
-	return text
+	return text + instances(op.Instances)
 }
 
 // aliased writes a select list. A column that is named after its expression needs no AS.

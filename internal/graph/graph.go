@@ -110,6 +110,8 @@ type Aggregate struct {
 	End   int
 	Keys  []int // Input columns.
 	Calls []Call
+	// Instances is how many share the work of a Go accumulator. Only plans read it.
+	Instances int
 }
 
 // Call is one aggregate function over input columns.

@@ -201,7 +201,7 @@ func rebuild(n *Node, kept columnSet, moved []int) {
 	case *Window:
 		n.Op = &Window{Windows: op.Windows, Time: moved[op.Time]}
 	case *Aggregate:
-		a := &Aggregate{Windows: op.Windows, Time: moved[op.Time], End: -1, Keys: moveColumns(op.Keys, moved)}
+		a := &Aggregate{Windows: op.Windows, Time: moved[op.Time], End: -1, Keys: moveColumns(op.Keys, moved), Instances: op.Instances}
 		if op.End >= 0 {
 			a.End = moved[op.End]
 		}

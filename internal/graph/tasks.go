@@ -38,6 +38,15 @@ func (n *Node) Stateful() bool {
 	return false
 }
 
+// EndOfInput names a column of one time that only the last watermark reaches.
+const EndOfInput = "$end"
+
+// WholeInput reports whether n is an aggregate with one window, which closes when its input ends.
+func (n *Node) WholeInput() bool {
+	op, ok := n.Op.(*Aggregate)
+	return ok && n.Name != "" && n.Inputs[0].Schema[op.Time].Name == EndOfInput
+}
+
 // Scope returns that of a sink, a local view or a node in a task. Any other node has none, and is
 // evaluated as each of its readers is.
 func (n *Node) Scope() Scope {

@@ -195,7 +195,9 @@ func Windows(g *graph.Graph) (all []progress.Windows) {
 	for _, n := range g.Nodes {
 		switch op := n.Op.(type) {
 		case *graph.Aggregate:
-			all = append(all, op.Windows)
+			if !n.WholeInput() {
+				all = append(all, op.Windows)
+			}
 		case *graph.Window:
 			all = append(all, op.Windows)
 		}

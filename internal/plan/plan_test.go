@@ -22,15 +22,20 @@ const tables = `CREATE TABLE temps (ts TIMESTAMP(3), k STRING, v BIGINT, note ST
 func makePlan(t *testing.T, queries, sites string, placement plan.Placement) (*plan.Plan, error) {
 	g, err := sql.Compile(&diag.Source{Name: "p.sql", Text: tables + queries})
 	require.NoError(t, err)
-	topo := topology.Single()
-	if sites != "" {
-		topo, err = topology.Parse(&diag.Source{Name: "t.yaml", Text: sites})
-		require.NoError(t, err)
+	return plan.New(g, parseSites(t, sites), placement)
+}
+
+func parseSites(t *testing.T, sites string) *topology.Topology {
+	if sites == "" {
+		return topology.Single()
 	}
-	return plan.New(g, topo, placement)
+	topo, err := topology.Parse(&diag.Source{Name: "t.yaml", Text: sites})
+	require.NoError(t, err)
+	return topo
 }
 
 // In a golden file, `topology` sets the sites, and `auto` and `central` plan queries over them.
+// With go=NAME they plan one of programs, and so does `fleet`.
 func TestGolden(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
 		sites := ""
@@ -39,7 +44,13 @@ func TestGolden(t *testing.T) {
 				sites = d.Input
 				return ""
 			}
-			p, err := makePlan(t, d.Input, sites, plan.Placement(d.Cmd))
+			var p *plan.Plan
+			var err error
+			if name := ""; d.MaybeScanArgs(t, "go", &name) {
+				p, err = planProgram(t, programs[name], sites, d.Cmd)
+			} else {
+				p, err = makePlan(t, d.Input, sites, plan.Placement(d.Cmd))
+			}
 			if mistake := (*diag.Error)(nil); errors.As(err, &mistake) {
 				return mistake.Error() + "\n" + mistake.Detail()
 			}
