@@ -3,7 +3,6 @@ package flow
 import (
 	"github.com/headwater/headwater/internal/aggregate"
 	"github.com/headwater/headwater/internal/batch"
-	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/expr"
 	"github.com/headwater/headwater/internal/sql"
 	"github.com/headwater/headwater/internal/usercode"
@@ -26,10 +25,6 @@ type Signature struct {
 	Result batch.Type   `json:"result"`
 }
 
-func (s Signature) pos() diag.Pos {
-	return diag.Pos{Source: &diag.Source{Name: s.At.File, Line: s.At.Line}}
-}
-
 // Function is a scalar function.
 type Function struct {
 	Signature
@@ -49,13 +44,13 @@ type AggregateFunction struct {
 func (l *Library) SQL() (sql.Library, error) {
 	lib := sql.Library{Functions: map[string]*expr.Function{}, Aggregates: map[string]sql.Aggregate{}}
 	for _, f := range l.Functions {
-		if err := lib.CheckName(f.Name, f.pos()); err != nil {
+		if err := lib.CheckName(f.Name, f.At.Pos()); err != nil {
 			return sql.Library{}, err
 		}
 		lib.Functions[f.Name] = expr.NewFunction(f.Name, f.Params, f.Nullable, f.Result, f.Code)
 	}
 	for _, a := range l.Aggregates {
-		if err := lib.CheckName(a.Name, a.pos()); err != nil {
+		if err := lib.CheckName(a.Name, a.At.Pos()); err != nil {
 			return sql.Library{}, err
 		}
 		if a.Code == nil {
