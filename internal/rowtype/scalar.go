@@ -178,8 +178,8 @@ func encodeDurations(dst *batch.Column, src slots, bad []problem) []problem {
 	return bad
 }
 
-// sparse is how many rows of a column there may be to each that is wanted, for one copy of them
-// all to be quicker than a copy of each.
+// sparse is how many rows there may be from the first that is wanted to the last, for each that is
+// wanted, for one copy of them all to be quicker than a copy of each.
 const sparse = 8
 
 func decodeStrings(dst slots, src *batch.Column, rows []uint32, own bool, _ *problems) {
@@ -189,7 +189,8 @@ func decodeStrings(dst slots, src *batch.Column, rows []uint32, own bool, _ *pro
 		}
 		return
 	}
-	if len(src.Ends) > sparse*len(rows) {
+	first, last := slices.Min(rows), slices.Max(rows)
+	if int(last-first) > sparse*len(rows) {
 		size := 0
 		for _, row := range rows {
 			size += len(src.Text(int(row)))
@@ -203,13 +204,15 @@ func decodeStrings(dst slots, src *batch.Column, rows []uint32, own bool, _ *pro
 		}
 		return
 	}
-	all, ends := string(src.Bytes), src.Ends
+	ends := src.Ends
+	base := ends[first] - uint32(len(src.Text(int(first))))
+	all := string(src.Bytes[base:ends[last]])
 	for i, row := range rows {
 		start := uint32(0)
 		if row > 0 {
 			start = ends[row-1]
 		}
-		*(*string)(dst.at(i)) = all[start:ends[row]]
+		*(*string)(dst.at(i)) = all[start-base : ends[row]-base]
 	}
 }
 
