@@ -78,7 +78,10 @@ func (p *Process) timed() bool { return p.op.Time >= 0 }
 func (p *Process) title() string { return usercode.Where(p.Node.Name) }
 
 func (p *Process) timeOf(b *batch.Batch, row int) progress.Time {
-	return sortKey{time: p.op.Time}.timeOf(b, uint32(row))
+	if !p.timed() {
+		return 0
+	}
+	return b.Columns[p.op.Time].Ints[row]
 }
 
 func (p *Process) sideOf(b *batch.Batch, row int) int {

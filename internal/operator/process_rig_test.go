@@ -50,6 +50,7 @@ type processRig struct {
 	*operator.Process
 	t      require.TestingT
 	op     graph.Process
+	result batch.Type // A STRING, or a TIMESTAMP, which is written down as its year.
 	budget operator.Budget
 	saves  [][]byte // Newest first.
 
@@ -66,7 +67,7 @@ func typeOf[T any](t require.TestingT) *rowtype.Type[T] {
 }
 
 func newProcessRig(t require.TestingT, code usercode.NewProcessor, changes ...func(*graph.Process)) *processRig {
-	r := &processRig{t: t, budget: operator.Budget{Limit: 1 << 30}}
+	r := &processRig{t: t, result: batch.Of(batch.String), budget: operator.Budget{Limit: 1 << 30}}
 	r.op = graph.Process{Keys: []int{1}, Side: 2, Reads: [][]int{{3}, {4}}, Order: []int{5, 6, 7}, New: code}
 	for _, change := range changes {
 		change(&r.op)
@@ -87,7 +88,7 @@ func handling[S any](t require.TestingT, onRow func(*typed.Call[string, S, strin
 }
 
 func (r *processRig) replace() {
-	op, schema := r.op, batch.Schema{{Name: "value", Type: batch.Of(batch.String)}}
+	op, schema := r.op, batch.Schema{{Name: "value", Type: r.result}}
 	if op.Time >= 0 {
 		schema = slices.Concat(schema, keyedSchema[:1], graph.OrderColumns)
 	}
@@ -123,7 +124,11 @@ type processTap struct{ *processRig }
 func (p processTap) Rows(b *batch.Batch) error {
 	p.largest = max(p.largest, b.Len)
 	for row := range b.Len {
-		text := string(b.Columns[0].Text(row))
+		value := b.Columns[0].Value(row)
+		text := value.Text
+		if value.Type.Kind == batch.Timestamp {
+			text = fmt.Sprint(time.UnixMicro(value.Int).UTC().Year())
+		}
 		if len(b.Columns) > 1 {
 			at, split, position := b.Columns[1].Ints[row], b.Columns[2].Text(row), b.Columns[3].Ints[row]
 			if at < p.mark || string(split) != "\x00watch\x00hub" || position != int64(len(p.made)) {

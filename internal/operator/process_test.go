@@ -17,6 +17,7 @@ import (
 	"github.com/headwater/headwater/internal/codec"
 	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/progress"
+	"github.com/headwater/headwater/internal/rowtype"
 	"github.com/headwater/headwater/internal/typed"
 	"github.com/headwater/headwater/internal/usercode"
 )
@@ -171,7 +172,7 @@ func TestProcessRejectsWhatItCannotDo(t *testing.T) {
 		{onRow: setNow, left: "x:7", reason: `operator "watch": it set a timer, but has no function for timers`},
 		{onRow: setNow, onTimer: setNow, change: withoutTime, left: "x:7", reason: "its stream has no event time"},
 		{onRow: setNow, onTimer: setNow, left: "k@5", reason: "has fired 10000 timers in a row that were set in the past"},
-		{onRow: setNow, onTimer: func(sumCall) error { panic("oops") }, left: "k@5", reason: "operator \"watch\" panicked: oops\n"},
+		{onRow: setNow, onTimer: func(sumCall) error { panic("oops") }, left: "k@5", reason: "in a timer, operator \"watch\" panicked: oops\n"},
 		{left: "x:7", reason: "in the year 11970", onTimer: setNow, onRow: func(c sumCall) error {
 			c.SetTimer(c.Time().AddDate(10_000, 0, 0))
 			return nil
@@ -223,6 +224,34 @@ func TestProcessFailsOnAStateThatCannotBeSaved(t *testing.T) {
 		require.ErrorContains(t, recover().(usercode.Fault).Err, `cannot save the state of operator "watch"`)
 	}()
 	rig.save(true)
+}
+
+func TestProcessUndoesACallWhoseRowDoesNotFit(t *testing.T) {
+	type call = *typed.Call[string, int64, time.Time]
+	code, _, err := typed.Process(typeOf[string](t), typeOf[int64](t), (*rowtype.Type[int64])(nil), typeOf[time.Time](t), func(c call, years int64) error {
+		*c.State() += years
+		c.Emit(c.Time())
+		c.Emit(c.Time().AddDate(int(*c.State()), 0, 0))
+		return nil
+	}, nil, nil)
+	require.NoError(t, err)
+	rig := newProcessRig(t, code, withOneInput, inArrivalOrder, withoutTime)
+	rig.result = batch.Of(batch.Timestamp)
+	rig.restart()
+	rig.give(keyedRow{value: 1}, keyedRow{value: 10_000}, keyedRow{value: 1})
+	require.Equal(t, []string{"1", "2", "1", "3"}, rig.made)
+	require.Len(t, rig.reasons, 1)
+	require.Contains(t, rig.reasons[0], "made a row that does not fit")
+}
+
+func TestProcessRejectsATimerThatItsNewCodeCannotTake(t *testing.T) {
+	rig := newProcessRig(t, scriptedCode(t), inArrivalOrder)
+	rig.give(keyedRow{time: 1, key: "k", value: 74})
+	rig.save(true)
+	rig.op.New = handling(t, func(*typed.Call[string, diary, string], int64) error { return nil }, nil)
+	rig.restart()
+	rig.reach(100)
+	require.Equal(t, []string{"rejected k@6"}, rig.left)
 }
 
 func FuzzProcessLoad(f *testing.F) {

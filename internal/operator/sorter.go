@@ -42,14 +42,16 @@ type sorter struct {
 
 // run is some rows of one split.
 type run struct {
-	split  string
-	serial uint64
-	rows   *batch.Batch // In the order in which they came, the released ones too. The split's column is empty.
-	held   []uint32     // The rows that are not yet released, sorted.
-	saved  uint32       // The rows before it are in a checkpoint.
-	size   int
-	index  int // In the heap.
-	drawn  bool
+	split   string
+	serial  uint64
+	rows    *batch.Batch  // In the order in which they came, the released ones too. The split's column is empty.
+	held    []uint32      // The rows that are not yet released, sorted.
+	first   progress.Time // Of the first of them.
+	saved   uint32        // The rows before it are in a checkpoint.
+	size    int
+	rowSize int // On average.
+	index   int // In the heap.
+	drawn   bool
 }
 
 // About what a run and each of its columns take when they are empty.
@@ -59,19 +61,19 @@ func newSorter(schema batch.Schema, key sortKey) *sorter {
 	return &sorter{schema: schema, key: key, runs: runHeap{key: key}, open: map[string]*run{}, out: batch.New(schema)}
 }
 
-func (k sortKey) timeOf(b *batch.Batch, row uint32) progress.Time {
+func (k *sortKey) timeOf(b *batch.Batch, row uint32) progress.Time {
 	if k.time < 0 {
 		return 0
 	}
 	return b.Columns[k.time].Ints[row]
 }
 
-func (k sortKey) compare(a *run, i uint32, b *run, j uint32) int {
-	if by := cmp.Compare(k.timeOf(a.rows, i), k.timeOf(b.rows, j)); by != 0 {
-		return by
-	}
-	if a != b && a.split != b.split {
-		return strings.Compare(a.split, b.split)
+// breakTie compares two rows that have the same time.
+func (k *sortKey) breakTie(a *run, i uint32, b *run, j uint32) int {
+	if a != b {
+		if by := strings.Compare(a.split, b.split); by != 0 {
+			return by
+		}
 	}
 	for _, tie := range k.ties {
 		if by := cmp.Compare(a.rows.Columns[tie].Ints[i], b.rows.Columns[tie].Ints[j]); by != 0 {
@@ -86,8 +88,7 @@ func (s *sorter) earliest() (progress.Time, bool) {
 	if len(s.runs.all) == 0 {
 		return 0, false
 	}
-	first := s.runs.all[0]
-	return s.key.timeOf(first.rows, first.held[0]), true
+	return s.runs.all[0].first, true
 }
 
 // add copies some rows of b. None may be before a time that was given to release.
@@ -133,7 +134,16 @@ func (s *sorter) extend(r *run, b *batch.Batch, rows []uint32) {
 		s.fresh = append(s.fresh, uint32(r.rows.Len+i))
 	}
 	s.copyRows(r.rows, b, rows)
-	compare := func(i, j uint32) int { return s.key.compare(r, i, r, j) }
+	var times []progress.Time
+	if s.key.time >= 0 {
+		times = r.rows.Columns[s.key.time].Ints
+	}
+	compare := func(i, j uint32) int {
+		if times != nil && times[i] != times[j] {
+			return cmp.Compare(times[i], times[j])
+		}
+		return s.key.breakTie(r, i, r, j)
+	}
 	slices.SortFunc(s.fresh, compare)
 
 	// Merging from the back leaves alone the rows that are before all new ones, which is most.
@@ -146,7 +156,7 @@ func (s *sorter) extend(r *run, b *batch.Batch, rows []uint32) {
 			r.held[i+j-1], j = s.fresh[j-1], j-1
 		}
 	}
-	if old == 0 {
+	if r.first = s.key.timeOf(r.rows, r.held[0]); old == 0 {
 		heap.Push(&s.runs, r)
 	} else {
 		heap.Fix(&s.runs, r.index)
@@ -158,7 +168,7 @@ func (s *sorter) extend(r *run, b *batch.Batch, rows []uint32) {
 
 func (s *sorter) measure(r *run) {
 	size := runBytes + len(r.split) + columnBytes*len(s.schema) + r.rows.Size() + 4*r.rows.Len
-	s.size, r.size = s.size+size-r.size, size
+	s.size, r.size, r.rowSize = s.size+size-r.size, size, size/r.rows.Len
 }
 
 // release takes out the next rows whose time is before mark. It returns nil if there are none. The
@@ -171,7 +181,7 @@ func (s *sorter) release(mark progress.Time) *batch.Batch {
 	splits, size := s.out.Columns[s.key.split], 0
 	for len(s.runs.all) > 0 && len(s.picks) < maxOutputRows && size < maxOutputBytes {
 		r := s.runs.all[0]
-		if s.key.timeOf(r.rows, r.held[0]) >= mark {
+		if r.first >= mark {
 			break
 		}
 		if !r.drawn {
@@ -180,10 +190,11 @@ func (s *sorter) release(mark progress.Time) *batch.Batch {
 		s.picks = append(s.picks, pickedRow{r.rows, r.held[0]})
 		splits.Bytes = append(splits.Bytes, r.split...)
 		splits.EndText()
-		size += r.size / r.rows.Len
+		size += r.rowSize
 		if r.held = r.held[1:]; len(r.held) == 0 {
 			heap.Pop(&s.runs)
 		} else {
+			r.first = s.key.timeOf(r.rows, r.held[0])
 			heap.Fix(&s.runs, 0)
 		}
 	}
@@ -311,7 +322,7 @@ func (h *runHeap) Len() int { return len(h.all) }
 
 func (h *runHeap) Less(i, j int) bool {
 	a, b := h.all[i], h.all[j]
-	return h.key.compare(a, a.held[0], b, b.held[0]) < 0
+	return a.first < b.first || a.first == b.first && h.key.breakTie(a, a.held[0], b, b.held[0]) < 0
 }
 
 func (h *runHeap) Swap(i, j int) {

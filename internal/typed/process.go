@@ -86,7 +86,11 @@ func (p *processor[K, A, B, S, U]) Timer(c *usercode.Call, at usercode.Cell) err
 		c.Failure = "a timer has fired, but " + p.call.where + " has no function for timers any more"
 		return nil
 	}
-	return p.call.run(c, at, p.onTimer)
+	err := p.call.run(c, at, p.onTimer)
+	if c.Failure != "" {
+		c.Failure = "in a timer, " + c.Failure
+	}
+	return err
 }
 
 func (p *processor[K, A, B, S, U]) End(c *usercode.Call, at usercode.Cell) error {
