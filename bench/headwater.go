@@ -10,6 +10,7 @@ import (
 	"strings"
 )
 
+// headwater is the command, or a program built on the Go API.
 type headwater struct {
 	settings *settings
 	binary   string
@@ -21,16 +22,21 @@ func newHeadwater(ctx context.Context, s *settings) (*headwater, error) {
 	if s.binary != "" {
 		return &headwater{settings: s, binary: s.binary, version: "Headwater"}, nil
 	}
+	return build(ctx, s, "cmd/headwater")
+}
+
+// build compiles one of the checkout's main packages into the work folder.
+func build(ctx context.Context, s *settings, folder string) (*headwater, error) {
 	root, err := moduleRoot(ctx)
 	if err != nil {
 		return nil, err
 	}
-	h := &headwater{settings: s, binary: filepath.Join(s.work, "headwater"), version: "Headwater"}
+	h := &headwater{settings: s, binary: filepath.Join(s.work, filepath.Base(folder)), version: "Headwater"}
 	if runtime.GOOS == "windows" {
 		h.binary += ".exe"
 	}
-	progress("building headwater")
-	if _, _, err := measure(exec.CommandContext(ctx, "go", "build", "-C", root, "-o", h.binary, "./cmd/headwater")); err != nil {
+	progress("building %s", folder)
+	if _, _, err := measure(exec.CommandContext(ctx, "go", "build", "-C", root, "-o", h.binary, "./"+folder)); err != nil {
 		return nil, err
 	}
 	if commit, err := exec.CommandContext(ctx, "git", "-C", root, "describe", "--always", "--dirty").Output(); err == nil {
@@ -70,7 +76,11 @@ func (h *headwater) project(files map[string]string) (string, error) {
 
 // runIn measures a project's pipeline.sql, and returns what it printed.
 func (h *headwater) runIn(ctx context.Context, dir string, flags ...string) (sample, string, error) {
-	cmd := exec.CommandContext(ctx, h.binary, append([]string{"run", "pipeline.sql"}, flags...)...)
+	return h.execute(ctx, dir, append([]string{"run", "pipeline.sql"}, flags...)...)
+}
+
+func (h *headwater) execute(ctx context.Context, dir string, args ...string) (sample, string, error) {
+	cmd := exec.CommandContext(ctx, h.binary, args...)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "GOMAXPROCS="+strconv.Itoa(h.settings.cores))
 	return measure(cmd)
 }

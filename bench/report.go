@@ -51,6 +51,14 @@ func figure(format string, value float64) string {
 	return fmt.Sprintf(format, value)
 }
 
+// judged formats a measurement that has a target.
+func judged(format string, value float64, met bool) string {
+	if !met {
+		format += " (missed)"
+	}
+	return fmt.Sprintf(format, value)
+}
+
 func describeHardware(cores int) string {
 	parts := []string{fmt.Sprintf("%d of %d cores", min(cores, runtime.NumCPU()), runtime.NumCPU())}
 	if model := procValue("/proc/cpuinfo", "model name"); model != "" {

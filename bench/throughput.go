@@ -110,16 +110,21 @@ func (t *throughput) run(ctx context.Context, s *settings) (*report, error) {
 		r.Method += " Answers were not checked."
 		return r, nil
 	}
+	r.Method += " In a separate run, each engine gave the expected answer, row for row."
+	return r, verifyAll(ctx, s, contests)
+}
+
+// verifyAll checks the answer of each trial. Those of one contest share a workload.
+func verifyAll(ctx context.Context, s *settings, contests [][]*trial) error {
 	for _, trials := range contests {
 		want := trials[0].workload.expected()
 		for _, trial := range trials {
 			if err := verify(ctx, s, trial.engine, trial.workload, want); err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
-	r.Method += " In a separate run, each engine gave the expected answer, row for row."
-	return r, nil
+	return nil
 }
 
 // plan returns the trials of each variant that has any, and names the engines in the report.
