@@ -21,14 +21,18 @@ import (
 	"github.com/headwater/headwater/internal/plan"
 )
 
-const (
-	// killGrace is how long a child that is no longer wanted has to close its sinks and exit.
-	killGrace = 2 * time.Second
-	// A child hangs if it answers nothing for so many beats, or for the first time. Beats are counted
-	// rather than time, so that an agent that was frozen blames nobody.
-	maxSilentBeats   = 30
-	maxStartingBeats = 120
-)
+// killGrace is how long a child that is no longer wanted has to close its sinks and exit.
+const killGrace = 2 * time.Second
+
+// patience says when a child hangs. The agent counts beats rather than time, so that it blames nobody
+// after it was frozen itself.
+type patience struct {
+	Beat             time.Duration
+	Starting, Silent int32         // The beats that a child may take for its first answer, and for any other.
+	Slow, Stuck      time.Duration // The time on one batch after which a task says so, and after which it fails.
+}
+
+var defaultPatience = patience{Beat: time.Second, Starting: 120, Silent: 30, Slow: 5 * time.Second, Stuck: 10 * time.Minute}
 
 // secrets are the node's variables that a child does not get.
 var secrets = []string{"HEADWATER_JOIN", "HEADWATER_JOIN_FILE", "HEADWATER_TOKEN", "HEADWATER_TOKEN_FILE", "HEADWATER_PROXY"}
@@ -46,7 +50,7 @@ type Config struct {
 	Log     *slog.Logger // Gets what the program writes.
 	Stdout  io.Writer    // Gets what its sinks write to standard output.
 
-	beat time.Duration // A second, but in tests.
+	patience patience
 }
 
 // process is a running child.
@@ -57,10 +61,9 @@ type process struct {
 	toChild io.Closer
 	stderr  *output
 
-	silence atomic.Int32 // Beats since its last answer.
-	exited  chan struct{}
-	gone    chan struct{} // Closed after exited, once all that it held is released.
-	fate    error         // Why it is gone. Set before that.
+	exited chan struct{}
+	gone   chan struct{} // Closed after exited, once all that it held is released.
+	fate   error         // Why it is gone. Set before that.
 }
 
 // start starts a child, and has it make its plan. It is killed killGrace after ctx ends. Unless
@@ -71,11 +74,11 @@ func start(ctx context.Context, c Config, s *service) (*process, error) {
 	if err := p.spawn(c); err != nil {
 		return nil, fmt.Errorf("cannot start the program: %w", err)
 	}
-	beat := cmp.Or(c.beat, time.Second)
-	go p.watch(ctx, beat)
+	limits := cmp.Or(c.patience, defaultPatience)
+	go p.watch(ctx, limits)
 	o := order{
 		Job: c.Job, Dir: c.Dir, Site: c.Task.Site.Name, Region: c.Task.Site.Region, Node: c.Node,
-		Options: map[string]option.List{}, Task: c.Task.ID, Plan: digest(c.Plan), Beat: beat,
+		Options: map[string]option.List{}, Task: c.Task.ID, Plan: digest(c.Plan), Patience: limits,
 	}
 	for table, options := range c.Options {
 		o.Options[table] = portable(options, c.Dir)
@@ -144,26 +147,27 @@ func (p *process) bury() {
 }
 
 // watch kills a child that hangs, has lost its channel, or outstays ctx.
-func (p *process) watch(ctx context.Context, beat time.Duration) {
+func (p *process) watch(ctx context.Context, limits patience) {
 	var answered atomic.Bool
+	var silence atomic.Int32
 	go func() {
 		for p.ctx.Err() == nil {
 			if _, err := p.ask(message{verb: verbSurvey}); err == nil {
+				silence.Store(0)
 				answered.Store(true)
-				p.silence.Store(0)
 			}
-			pause.For(p.ctx, beat)
+			pause.For(p.ctx, limits.Beat)
 		}
 	}()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(p.ctx, cancel)()
-	for pause.For(ctx, beat) {
-		switch silence := p.silence.Add(1); {
-		case answered.Load() && silence > maxSilentBeats:
-			p.end(fmt.Errorf("the program has not answered for %s, and was killed", maxSilentBeats*beat))
-		case silence > maxStartingBeats:
-			p.end(fmt.Errorf("the program has not called headwater.Main within %s, and was killed", maxStartingBeats*beat))
+	for pause.For(ctx, limits.Beat) {
+		switch beats := silence.Add(1); {
+		case answered.Load() && beats > limits.Silent:
+			p.end(fmt.Errorf("the program has not answered for %s, and was killed", time.Duration(limits.Silent)*limits.Beat))
+		case !answered.Load() && beats > limits.Starting:
+			p.end(fmt.Errorf("the program has not called headwater.Main within %s, and was killed", time.Duration(limits.Starting)*limits.Beat))
 		}
 	}
 	grace := killGrace

@@ -11,7 +11,6 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/zeebo/xxh3"
 
@@ -80,8 +79,11 @@ const (
 	verbHangUp // Note.
 )
 
+// errSignalled ends a task that has stopped cleanly, but not at its agent's wish.
+var errSignalled = errors.New("the program was stopped by a signal")
+
 // sentinels are the errors that a caller may look for.
-var sentinels = []error{checkpoint.ErrFenced, transport.ErrDiverged, context.Canceled, io.EOF}
+var sentinels = []error{checkpoint.ErrFenced, transport.ErrDiverged, context.Canceled, io.EOF, errSignalled}
 
 // refusal is an error from the other process.
 type refusal struct {
@@ -119,7 +121,7 @@ type order struct {
 	Options                 map[string]option.List // The node's, by table.
 	Task                    int                    // Its ID.
 	Plan                    uint64                 // From digest.
-	Beat                    time.Duration
+	Patience                patience
 }
 
 func digest(p *plan.Plan) uint64 {

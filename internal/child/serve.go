@@ -244,7 +244,7 @@ func (s *servant) run(ctx context.Context) error {
 	s.finished = task.Finished()
 	s.reporting.Unlock()
 	if s.report(false); err == nil && !task.Finished() && s.signalled.Err() != nil {
-		return errors.New("the program was stopped by a signal")
+		return errSignalled
 	}
 	return err
 }

@@ -12,13 +12,8 @@ import (
 	"github.com/headwater/headwater/internal/runtime"
 )
 
-const (
-	// A task that spends slowBeats on one batch says so, and one that spends maxBusyBeats hangs.
-	slowBeats    = 5
-	maxBusyBeats = 600
-	// maxStacksBytes bounds the stacks among which the one that hangs is looked for.
-	maxStacksBytes = 4 << 20
-)
+// maxStacksBytes bounds the stacks among which the one that hangs is looked for.
+const maxStacksBytes = 4 << 20
 
 // checkStuck looks after a task whose process answers, but whose code does not return. Only the end
 // of the process can stop that code.
@@ -27,10 +22,10 @@ func (s *servant) checkStuck(busy time.Duration, status *runtime.Status) {
 		s.blockedAt = time.Now()
 	}
 	switch busy = min(busy, time.Since(s.blockedAt)); {
-	case busy > maxBusyBeats*s.order.Beat:
-		fmt.Fprintf(os.Stderr, "fatal error: its code has been at work on one batch for %s\n%s\n", maxBusyBeats*s.order.Beat, userStacks())
+	case busy > s.order.Patience.Stuck:
+		fmt.Fprintf(os.Stderr, "fatal error: its code has been at work on one batch for %s\n%s\n", s.order.Patience.Stuck, userStacks())
 		s.end(errors.New("the task hangs"))
-	case busy > slowBeats*s.order.Beat:
+	case busy > s.order.Patience.Slow:
 		status.Blocked, status.BlockedFor = "its Go code is still at work on one batch", busy
 	}
 }

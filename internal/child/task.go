@@ -2,6 +2,7 @@ package child
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"sync"
 	"time"
@@ -80,7 +81,7 @@ func (t *Task) Run(ctx context.Context) error {
 	t.mu.Unlock()
 	t.sendWishes()
 	_, err := t.child.demand(ctx, message{verb: verbRun})
-	if err != nil {
+	if err != nil && !errors.Is(err, errSignalled) {
 		t.child.mourn()
 	}
 	return err
