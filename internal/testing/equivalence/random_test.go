@@ -72,7 +72,7 @@ func TestRandomPipelines(t *testing.T) {
 				if !broken.Swap(true) && !errors.Is(err, errStuck) {
 					c, err = shrink(t, c, failed, err)
 				}
-				t.Errorf("%v\n\n%s\nThe seed is %d. To repeat it:\n  go test ./internal/testing/equivalence -run Random -seed %[3]d -cases 1",
+				t.Errorf("%v\n\n%s\nThe seed is %d. To repeat it:\n  go test ./internal/testing/equivalence -run RandomPipelines -seed %[3]d -cases 1",
 					err, describe(c, failed), seed)
 			})
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/headwater/headwater/internal/catalog"
 	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/emulate"
+	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/sql"
 	"github.com/headwater/headwater/internal/topology"
@@ -87,8 +88,15 @@ func writeInputs(dir string, inputs map[string]string) error {
 	return nil
 }
 
+func compile(dir string, p pipeline) (*graph.Graph, error) {
+	if program, ok := p.(*program); ok {
+		return program.compile(dir)
+	}
+	return sql.Compile(&diag.Source{Name: filepath.Join(dir, "pipeline.sql"), Text: p.SQL()})
+}
+
 func newPlan(dir string, p pipeline, c config, a attempt) (*plan.Plan, error) {
-	g, err := sql.Compile(&diag.Source{Name: filepath.Join(dir, "pipeline.sql"), Text: p.SQL()})
+	g, err := compile(dir, p)
 	if err != nil {
 		return nil, err
 	}
