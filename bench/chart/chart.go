@@ -1,0 +1,134 @@
+// Package chart draws the benchmarks' line charts, as SVG that reads on light and dark pages.
+package chart
+
+import (
+	"bytes"
+	"fmt"
+	"image/color"
+	"math"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/font"
+	"gonum.org/v1/plot/plotter"
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+	"gonum.org/v1/plot/vg/vgsvg"
+)
+
+const (
+	width, height = 520, 250
+	legendWidth   = 125
+	margin        = 6
+)
+
+// The background is the page's, so each colour stands out from both white and black.
+var (
+	ink     = color.NRGBA{0x7d, 0x85, 0x90, 0xff}
+	faint   = color.NRGBA{0x7d, 0x85, 0x90, 0x40}
+	colours = []color.Color{color.NRGBA{0x2f, 0x81, 0xf7, 0xff}, color.NRGBA{0xdb, 0x6d, 0x28, 0xff}, color.NRGBA{0x2d, 0xa4, 0x4e, 0xff}}
+)
+
+// Chart is some lines over common axes.
+type Chart struct {
+	Title, X, Y string
+	XTicks      []float64 // If nil, they are chosen.
+	// Log makes the Y axis logarithmic, for values above zero. Otherwise it starts at zero.
+	Log   bool
+	Lines []Line
+}
+
+// Line joins the points (X[i], Y[i]).
+type Line struct {
+	Name   string
+	X, Y   []float64
+	Colour int // Lines with the same number, from 0, have the same colour.
+	Dashed bool
+}
+
+// Save writes the chart to a file, making its folder.
+func (c Chart) Save(path string) error {
+	svg, err := c.render()
+	if err != nil {
+		return fmt.Errorf("cannot draw %s: %w", path, err)
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	return os.WriteFile(path, svg, 0o666)
+}
+
+func (c Chart) render() ([]byte, error) {
+	p, legend := c.frame()
+	for _, l := range c.Lines {
+		points := make(plotter.XYs, len(l.X))
+		for i := range points {
+			if points[i] = (plotter.XY{X: l.X[i], Y: l.Y[i]}); c.Log && l.Y[i] <= 0 {
+				return nil, fmt.Errorf("%s has the value %g, which a logarithmic axis cannot show", l.Name, l.Y[i])
+			}
+		}
+		line, err := plotter.NewLine(points)
+		if err != nil {
+			return nil, err
+		}
+		line.Color, line.Width = colours[l.Colour%len(colours)], 1.75
+		if l.Dashed {
+			line.Dashes = []vg.Length{5, 3}
+		}
+		p.Add(line)
+		legend.Add(l.Name, line)
+	}
+	if c.Log {
+		low := math.Floor(math.Log10(p.Y.Min))
+		high := max(math.Ceil(math.Log10(p.Y.Max)), low+1)
+		var decades []float64
+		for power := low; power <= high; power++ {
+			decades = append(decades, math.Pow10(int(power)))
+		}
+		p.Y.Scale, p.Y.Tick.Marker, p.Y.Min, p.Y.Max = plot.LogScale{}, ticks(decades), decades[0], decades[len(decades)-1]
+	} else {
+		p.Y.Min, p.Y.Max = 0, p.Y.Max*1.05
+	}
+
+	canvas := vgsvg.New(width, height)
+	area := draw.Crop(draw.New(canvas), margin, -margin, margin, -margin)
+	p.Draw(draw.Crop(area, 0, -legendWidth, 0, 0))
+	legend.Draw(draw.Crop(area, width-legendWidth, 0, 0, -4*margin))
+	var out bytes.Buffer
+	_, err := canvas.WriteTo(&out)
+	// Liberation Sans has Arial's metrics, and a browser with neither would fall back on a serif.
+	return bytes.ReplaceAll(out.Bytes(), []byte("font-family:Liberation Sans"), []byte("font-family:Liberation Sans,Arial,sans-serif")), err
+}
+
+// frame returns a plot with no lines, and a legend to go beside it.
+func (c Chart) frame() (*plot.Plot, plot.Legend) {
+	p, legend := plot.New(), plot.NewLegend()
+	p.BackgroundColor = nil
+	p.Title.Text, p.Title.Padding, p.X.Label.Text, p.Y.Label.Text = c.Title, margin, c.X, c.Y
+	legend.Top, legend.Left, legend.Padding = true, true, margin
+	texts := []*draw.TextStyle{&p.Title.TextStyle, &legend.TextStyle}
+	for _, axis := range []*plot.Axis{&p.X, &p.Y} {
+		axis.Color, axis.Tick.Color, axis.Label.Padding = ink, ink, margin
+		texts = append(texts, &axis.Label.TextStyle, &axis.Tick.Label)
+	}
+	for _, text := range texts {
+		text.Color, text.Font = ink, font.Font{Typeface: "Liberation", Variant: "Sans", Size: 11}
+	}
+	p.Title.TextStyle.Font.Size = 13
+	if c.XTicks != nil {
+		p.X.Tick.Marker = ticks(c.XTicks)
+	}
+	grid := plotter.NewGrid()
+	grid.Vertical.Color, grid.Horizontal.Color = nil, faint
+	p.Add(grid)
+	return p, legend
+}
+
+func ticks(values []float64) (marks plot.ConstantTicks) {
+	for _, v := range values {
+		marks = append(marks, plot.Tick{Value: v, Label: strconv.FormatFloat(v, 'f', -1, 64)})
+	}
+	return marks
+}
