@@ -13,6 +13,8 @@ type Column struct {
 	// Nulls may be shorter than the column: rows past its end are not NULL. So appending a value
 	// never touches it, and an empty Nulls selects the fast path.
 	Nulls []bool
+	// Decoded is nil, except in a borrowed copy of a column's header that a usercode.Lender has made.
+	Decoded any
 }
 
 // NewColumn returns an empty column.
@@ -170,6 +172,36 @@ func (c *Column) AppendColumn(src *Column) {
 		c.Ends = append(c.Ends, end+shift)
 	}
 	c.Bytes = append(c.Bytes, src.Bytes...)
+}
+
+// Scatter makes c a column of n rows, which has those of src at the given rows, which ascend, and
+// zeros at the others. It borrows src's Bytes.
+func (c *Column) Scatter(src *Column, rows []uint32, n int) {
+	c.Type, c.Bytes, c.Nulls = src.Type, src.Bytes, c.Nulls[:0]
+	if src.HasNulls() {
+		c.Nulls = scatter(c.Nulls, src.Nulls, rows, n)
+	}
+	switch c.Type.Kind {
+	case Double:
+		c.Floats = scatter(c.Floats, src.Floats, rows, n)
+	case String:
+		c.Ends = scatter(c.Ends, src.Ends, rows, n)
+		var end uint32
+		for i, own := range c.Ends {
+			end = max(end, own)
+			c.Ends[i] = end
+		}
+	default:
+		c.Ints = scatter(c.Ints, src.Ints, rows, n)
+	}
+}
+
+func scatter[T any](dst, src []T, rows []uint32, n int) []T {
+	dst = append(dst[:0], make([]T, n)...)
+	for i, v := range src {
+		dst[rows[i]] = v
+	}
+	return dst
 }
 
 // Gather appends src[row] to dst for each of rows.

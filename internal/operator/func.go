@@ -2,6 +2,7 @@ package operator
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/graph"
@@ -13,22 +14,28 @@ const (
 	maxStride = 512
 	// strideBytes is about the most that it should make of them. Code that makes large rows gets fewer.
 	strideBytes = 1 << 20
+	// While one input row in so many makes a row, it costs less to move the made columns to their
+	// input rows than to copy the carried ones.
+	maxSparseness = 8
 )
 
 // function runs a user's code on each row.
 type function struct {
 	stateless
 	op        *graph.Func
-	made      batch.Schema // The columns that the code makes.
-	instances []*instance  // Nil until the first rows come.
-	spread    *spread      // Nil if there is one instance.
+	made      batch.Schema    // The columns that the code makes.
+	instances []*instance     // Nil until the first rows come.
+	spread    *spread         // Nil if there is one instance.
+	lender    usercode.Lender // Nil unless the operators after this one can use what its code decodes.
 
 	// Scratch.
-	sequence []uint32
-	reads    []*batch.Column
-	sieve    sieve
-	carried  *batch.Batch
-	view     batch.Batch // Borrows its columns.
+	sequence  []uint32
+	reads     []*batch.Column
+	sieve     sieve
+	carried   *batch.Batch
+	scattered []batch.Column
+	// These borrow their columns.
+	lent, view batch.Batch
 }
 
 // instance is one copy of the code, with the rows that it has yet to take.
@@ -51,7 +58,10 @@ func (p *product) full() bool { return usercode.Full(p.Columns, len(p.from)) }
 // NewFunc returns the operator for a graph.Func.
 func NewFunc(c Context, op *graph.Func) Operator {
 	n := len(c.Node.Schema) - len(op.Carry)
-	return &function{stateless: stateless{c}, op: op, made: c.Node.Schema[:n], carried: batch.New(c.Node.Schema[n:])}
+	return &function{
+		stateless: stateless{c}, op: op, made: c.Node.Schema[:n], carried: batch.New(c.Node.Schema[n:]),
+		scattered: make([]batch.Column, n),
+	}
 }
 
 // start sets the instances up. A site that gets no rows never runs the user's code.
@@ -78,6 +88,8 @@ func (f *function) start() error {
 	}
 	if f.instances = instances; len(instances) > 1 {
 		f.spread = newSpread(f)
+	} else if len(f.op.Reads) > 0 && !slices.ContainsFunc(f.op.Reads, func(read int) bool { return !slices.Contains(f.op.Carry, read) }) {
+		f.lender, _ = instances[0].Mapper.(usercode.Lender)
 	}
 	return nil
 }
@@ -101,6 +113,12 @@ func (f *function) someRows(b *batch.Batch, rows []uint32) error {
 		return f.spread.run(b, rows)
 	}
 	in := f.instances[0]
+	if f.lender != nil {
+		f.reads[0] = f.lender.Lend(f.reads)
+		columns := append(f.lent.Columns[:0], b.Columns...)
+		columns[f.op.Reads[0]], f.lent = f.reads[0], *b
+		f.lent.Columns, b = columns, &f.lent
+	}
 	for in.rows = rows; len(in.rows) > 0; {
 		f.step(in)
 		if err := f.reject(b); err != nil {
@@ -159,7 +177,11 @@ func (f *function) pass(b *batch.Batch, made []*batch.Column, from []uint32) err
 	switch {
 	case len(from) == b.Len && distinct(from):
 		return f.Next.Rows(&f.view)
-	case len(made) == 0 && selects && distinct(from):
+	case selects && (len(made) == 0 || len(from)*maxSparseness >= b.Len) && distinct(from):
+		for i, c := range made {
+			f.scattered[i].Scatter(c, from, b.Len)
+			f.view.Columns[i] = &f.scattered[i]
+		}
 		return next.someRows(&f.view, from)
 	}
 	source := f.view

@@ -44,7 +44,7 @@ func newAccumulation[T, A any, PA Accumulator[T, A]](where string, in *rowtype.T
 		merge: any(PA.Merge).(func(dst, src *A)),
 	}
 	// A string that an accumulator keeps must not hold on to those of other rows.
-	f.rowDecoders.New = func() any { return in.NewDecoder(stored.HasReferences()) }
+	f.rowDecoders.New = func() any { return newReader(in, stored.HasReferences()) }
 	f.partialDecoders.New = func() any { return stored.NewDecoder(true) }
 	return f
 }
@@ -77,11 +77,11 @@ func Accumulate[T, A any, PA Accumulator[T, A]](in *rowtype.Type[T]) (
 	}
 	finish := func(s *accumulators[T, A], groups []uint32, dst *batch.Column, _ *batch.Failures) {
 		for _, group := range groups {
-			if s.counts[group] == 0 {
+			if s.cells[group].rows == 0 {
 				dst.AppendNull()
 				continue
 			}
-			data, err := codec.Append(dst.Bytes, &s.values[group])
+			data, err := codec.Append(dst.Bytes, &s.cells[group].value)
 			if err != nil {
 				s.cannotStore(err.Error())
 			}
@@ -155,8 +155,8 @@ func AccumulateTo[T, A, R any, PA Accumulator[T, A]](name string, in *rowtype.Ty
 		columns, value := []*batch.Column{dst}, make([]R, 1)
 		for _, group := range groups {
 			row := dst.Len()
-			if s.counts[group] > 0 {
-				if p := usercode.Try(f.where, func() { value[0] = result(&s.values[group]) }); p != nil {
+			if s.cells[group].rows > 0 {
+				if p := usercode.Try(f.where, func() { value[0] = result(&s.cells[group].value) }); p != nil {
 					failed.Add(row, p.Error())
 				} else {
 					out.Append(columns, value, func(_ int, reason string) { failed.Add(row, reason) })

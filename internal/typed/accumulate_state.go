@@ -23,16 +23,21 @@ const (
 // accumulators is an aggregate.Fallible.
 type accumulators[T, A any] struct {
 	*accumulation[T, A]
-	values []A
-	counts []int64 // Of the rows in each of values.
+	cells []groupCell[A]
 	// If an A has references, behind has the bytes that those of each held when it was last measured.
 	behind []int
 	held   int // The sum of behind.
 }
 
+// groupCell is a group's accumulator, and how many rows are in it.
+type groupCell[A any] struct {
+	value A
+	rows  int64
+}
+
 func (s *accumulators[T, A]) Grow(n int) {
-	if more := n - len(s.values); more > 0 {
-		s.values, s.counts = append(s.values, make([]A, more)...), append(s.counts, make([]int64, more)...)
+	if more := n - len(s.cells); more > 0 {
+		s.cells = append(s.cells, make([]groupCell[A], more)...)
 		if s.stored.HasReferences() {
 			s.behind = append(s.behind, make([]int, more)...)
 		}
@@ -40,28 +45,27 @@ func (s *accumulators[T, A]) Grow(n int) {
 }
 
 func (s *accumulators[T, A]) Size() int {
-	var value A
-	return cap(s.values)*int(unsafe.Sizeof(value)) + 8*(cap(s.counts)+cap(s.behind)) + s.held
+	return cap(s.cells)*int(unsafe.Sizeof(groupCell[A]{})) + 8*cap(s.behind) + s.held
 }
 
 func (s *accumulators[T, A]) Reset() {
-	clear(s.values)
-	s.values, s.counts, s.behind, s.held = s.values[:0], s.counts[:0], s.behind[:0], 0
+	clear(s.cells)
+	s.cells, s.behind, s.held = s.cells[:0], s.behind[:0], 0
 }
 
 func (s *accumulators[T, A]) Trim() {
-	s.values, s.counts, s.behind = slices.Clone(s.values), slices.Clone(s.counts), slices.Clone(s.behind)
+	s.cells, s.behind = slices.Clone(s.cells), slices.Clone(s.behind)
 }
 
 // measure returns by how much a group has grown, now that it has gained n rows. It looks only each
 // time that the count has grown by about a quarter, so the cost for each row is constant, amortised.
 func (s *accumulators[T, A]) measure(group uint32, n int64) int {
-	count := s.counts[group]
+	count := s.cells[group].rows
 	if shift := max(bits.Len64(uint64(count))-3, 0); count>>shift == (count-n)>>shift {
 		return 0
 	}
 	before := s.behind[group]
-	s.behind[group] = footprint(reflect.ValueOf(&s.values[group]).Elem())
+	s.behind[group] = footprint(reflect.ValueOf(&s.cells[group].value).Elem())
 	return s.behind[group] - before
 }
 
@@ -84,13 +88,13 @@ func (s *accumulators[T, A]) TryAdd(groups, rows []uint32, args []*batch.Column,
 	if s.skipNulls && slices.ContainsFunc(args, (*batch.Column).HasNulls) {
 		groups, rows = withoutNulls(groups, rows, args)
 	}
-	n := min(s.instances, len(rows)/minForkedRows, len(s.values))
+	n := min(s.instances, len(rows)/minForkedRows, len(s.cells))
 	if n <= 1 {
 		s.held += s.addRows(groups, rows, args, failed)
 		return
 	}
 	// Where there are many groups, neighbours go together, as they share lines of the cache.
-	lots, shift := make([]lot, n), min(bits.Len(uint(len(s.values)/(16*n))), 4)
+	lots, shift := make([]lot, n), min(bits.Len(uint(len(s.cells)/(16*n))), 4)
 	for i, group := range groups {
 		l := &lots[group>>shift%uint32(n)]
 		l.groups, l.rows = append(l.groups, group), append(l.rows, rows[i])
@@ -116,11 +120,11 @@ func withoutNulls(groups, rows []uint32, args []*batch.Column) (keptGroups, kept
 
 // addRows returns by how much the groups have grown. Calls with different groups may run at once.
 func (s *accumulators[T, A]) addRows(groups, rows []uint32, args []*batch.Column, failed *batch.Failures) (grown int) {
-	decoder := s.rowDecoders.Get().(*rowtype.Decoder[T])
+	decoder := s.rowDecoders.Get().(*reader[T])
 	defer s.rowDecoders.Put(decoder)
 	for start := 0; start < len(rows); start += decodedRows {
 		end := min(start+decodedRows, len(rows))
-		values, kept := decoder.Decode(args, rows[start:end], failed)
+		values, kept := decoder.decode(args, rows[start:end], failed)
 		into := groups[start:end]
 		if len(kept) < len(into) {
 			into = groupsOf(kept, into, rows[start:end])
@@ -143,22 +147,22 @@ func groupsOf(some, groups, rows []uint32) []uint32 {
 
 func (s *accumulators[T, A]) addValues(groups, rows []uint32, values []T, failed *batch.Failures) (grown int) {
 	var before A
-	all, counts, add, measured := s.values, s.counts, s.add, len(s.behind) > 0
+	cells, add, measured := s.cells, s.add, len(s.behind) > 0
 	for at := 0; at < len(values); at++ {
 		p := usercode.Try(s.where, func() {
 			for i := at; i < len(values); i++ {
-				group := groups[i]
-				at, before = i, all[group]
-				add(&all[group], values[i])
-				if counts[group]++; measured {
-					grown += s.measure(group, 1)
+				c := &cells[groups[i]]
+				at, before = i, c.value
+				add(&c.value, values[i])
+				if c.rows++; measured {
+					grown += s.measure(groups[i], 1)
 				}
 			}
 		})
 		if p == nil {
 			break
 		}
-		all[groups[at]] = before
+		cells[groups[at]].value = before
 		failed.Add(int(rows[at]), p.Error())
 	}
 	return grown
@@ -187,17 +191,17 @@ func (s *accumulators[T, A]) Merge(groups, rows []uint32, partial []*batch.Colum
 func (s *accumulators[T, A]) mergeValues(groups, rows []uint32, values []A, counts []int64) error {
 	for i, row := range rows {
 		group, n := groups[i], counts[row]
-		switch had := s.counts[group]; {
+		switch had := s.cells[group].rows; {
 		case n < 0 || had+n < 0:
 			return fmt.Errorf("%w of %s: it adds %d rows to %d", aggregate.ErrMalformed, s.where, n, had)
 		case n == 0:
 			continue
 		case had == 0: // So a checkpoint brings back the very value, whatever the user's Merge does.
-			s.values[group] = values[i]
+			s.cells[group].value = values[i]
 		default:
-			s.merge(&s.values[group], &values[i])
+			s.merge(&s.cells[group].value, &values[i])
 		}
-		if s.counts[group] += n; len(s.behind) > 0 {
+		if s.cells[group].rows += n; len(s.behind) > 0 {
 			s.held += s.measure(group, n)
 		}
 	}
@@ -205,10 +209,12 @@ func (s *accumulators[T, A]) mergeValues(groups, rows []uint32, values []A, coun
 }
 
 func (s *accumulators[T, A]) Export(groups []uint32, dst []*batch.Column) {
-	dst[0].Ints = batch.Gather(dst[0].Ints, s.counts, groups)
-	var values []A
+	values := make([]A, 0, min(len(groups), decodedRows))
 	for some := range slices.Chunk(groups, decodedRows) {
-		values = batch.Gather(values[:0], s.values, some)
+		values = values[:0]
+		for _, group := range some {
+			dst[0].Ints, values = append(dst[0].Ints, s.cells[group].rows), append(values, s.cells[group].value)
+		}
 		s.stored.Append(dst[1:], values, func(_ int, reason string) { s.cannotStore(reason) })
 	}
 }

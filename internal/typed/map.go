@@ -15,18 +15,18 @@ import (
 // Map returns code that makes one row of each.
 func Map[T, U any](in *rowtype.Type[T], out *rowtype.Type[U], f func(T) U) usercode.NewMapper {
 	return func(about usercode.Instance) (usercode.Mapper, error) {
-		return &oneToOne[T, U]{f: f, decoder: in.NewDecoder(false), outlet: newOutlet(out, about)}, nil
+		return &oneToOne[T, U]{f: f, reader: newReader(in, false), outlet: newOutlet(out, about)}, nil
 	}
 }
 
 type oneToOne[T, U any] struct {
+	*reader[T]
 	outlet[U]
-	f       func(T) U
-	decoder *rowtype.Decoder[T]
+	f func(T) U
 }
 
 func (m *oneToOne[T, U]) Map(in []*batch.Column, rows []uint32, out []*batch.Column, from []uint32, failed *batch.Failures) []uint32 {
-	values, rows := m.decoder.Decode(in, rows, failed)
+	values, rows := m.decode(in, rows, failed)
 	m.begin(out, from, failed)
 	eachRow(m.where, rows, failed, func(at *int) {
 		for i := *at; i < len(values); i++ {
@@ -56,18 +56,18 @@ func eachRow(where string, rows []uint32, failed *batch.Failures, loop func(at *
 // Filter returns code that makes no columns, and a row of each for which f is true.
 func Filter[T any](in *rowtype.Type[T], f func(T) bool) usercode.NewMapper {
 	return func(about usercode.Instance) (usercode.Mapper, error) {
-		return &predicate[T]{f: f, decoder: in.NewDecoder(false), where: usercode.Where(about.Operator)}, nil
+		return &predicate[T]{f: f, reader: newReader(in, false), where: usercode.Where(about.Operator)}, nil
 	}
 }
 
 type predicate[T any] struct {
-	f       func(T) bool
-	decoder *rowtype.Decoder[T]
-	where   string
+	*reader[T]
+	f     func(T) bool
+	where string
 }
 
 func (m *predicate[T]) Map(in []*batch.Column, rows []uint32, _ []*batch.Column, from []uint32, failed *batch.Failures) []uint32 {
-	values, rows := m.decoder.Decode(in, rows, failed)
+	values, rows := m.decode(in, rows, failed)
 	eachRow(m.where, rows, failed, func(at *int) {
 		for i := *at; i < len(values); i++ {
 			if *at = i; m.f(values[i]) {

@@ -29,7 +29,7 @@ func Transform[T, U any](in *rowtype.Type[T], out *rowtype.Type[U], open func(us
 		case f == nil:
 			return nil, errors.New("its set-up returned neither a function nor an error")
 		}
-		return &expander[T, U]{f: f, decode: in.NewDecoder(false).Decode, outlet: newOutlet(out, about)}, nil
+		return &expander[T, U]{f: f, decode: newReader(in, false).decode, outlet: newOutlet(out, about)}, nil
 	}
 }
 

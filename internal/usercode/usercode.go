@@ -28,6 +28,14 @@ type Expander interface {
 	Left() int
 }
 
+// Lender is a Mapper that can spare the code after it from decoding the same rows again.
+type Lender interface {
+	Mapper
+	// Lend returns a column that stands for in[0] in the calls of Map for one batch, and in what is
+	// passed on of that. Its Decoded then holds the values of the rows that Map has not failed.
+	Lend(in []*batch.Column) *batch.Column
+}
+
 // The output of a Mapper is full at so many rows or bytes.
 const (
 	fullRows  = 1 << 14
