@@ -58,12 +58,13 @@ func oneOf[T any](r *rand.Rand, options ...T) T { return options[r.IntN(len(opti
 // testRun is one run of a pipeline over a fleet whose tasks take turns, each with a plan of its own.
 type testRun struct {
 	*testing.T
-	rand  *rand.Rand
-	dir   string
-	graph *graph.Graph
-	hub   string
-	sites []topology.Site
-	named []string
+	rand    *rand.Rand
+	dir     string
+	graph   *graph.Graph
+	hub     string
+	sites   []topology.Site
+	named   []string
+	regions []string // Those that have had a site.
 
 	stores  map[string]*taskStore // By site and key.
 	inboxes map[string]*memoryInbox
@@ -77,11 +78,17 @@ type testRun struct {
 }
 
 func newTestRun(t *testing.T, r *rand.Rand, dir, pipeline, sites string) *testRun {
+	run := newEmptyRun(t, r, dir, sites)
+	run.graph = run.compile(pipeline)
+	return run
+}
+
+// newEmptyRun leaves it to the caller to set the graph.
+func newEmptyRun(t *testing.T, r *rand.Rand, dir, sites string) *testRun {
 	run := &testRun{
 		T: t, rand: r, dir: dir, hub: "hub",
 		stores: map[string]*taskStore{}, inboxes: map[string]*memoryInbox{}, status: map[string]runtime.Status{},
 	}
-	run.graph = run.compile(pipeline)
 	run.setSites(sites)
 	return run
 }
@@ -114,7 +121,7 @@ func (r *testRun) planAt(name string) *plan.Plan {
 			known.Sites = append(known.Sites, site)
 		}
 	}
-	p, err := plan.Fleet(r.graph, known, r.hub, r.named)
+	p, err := plan.Fleet(r.graph, known, r.hub, r.named, r.regions...)
 	require.NoError(r, err)
 	return p
 }

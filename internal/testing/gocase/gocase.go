@@ -123,7 +123,7 @@ func (c *Case) Compile(dir string, variant uint64) (*graph.Graph, error) {
 // Results returns what the sinks have written, as sorted lines that begin with a sink's name. It
 // fails if a local or regional sink has a row that belongs elsewhere, unless one site has run it all.
 func Results(dir fs.FS, alone bool) (lines []string, err error) {
-	paths, err := fs.Glob(dir, "out/*")
+	paths, err := fs.Glob(dir, "out/*.jsonl")
 	for _, path := range paths {
 		data, err := fs.ReadFile(dir, path)
 		if err != nil {
