@@ -71,7 +71,7 @@ func (p *processor[K, A, B, S, U]) Open(key []*batch.Column) (usercode.Cell, err
 	if len(keys) == 0 {
 		return nil, errors.New(p.failed[0].Reason)
 	}
-	return &cell[K, S]{kind: p.kind, key: keys[0], keyBytes: footprintOf(&keys[0])}, nil
+	return &keyCell[K, S]{kind: p.kind, key: keys[0], keyBytes: footprintOf(&keys[0])}, nil
 }
 
 func (p *processor[K, A, B, S, U]) Row(c *usercode.Call, at usercode.Cell, side, i int) error {
@@ -100,8 +100,8 @@ func (p *processor[K, A, B, S, U]) End(c *usercode.Call, at usercode.Cell) error
 	return p.call.run(c, at, p.onEnd)
 }
 
-// cell is a key and its state.
-type cell[K, S any] struct {
+// keyCell is a key and its state.
+type keyCell[K, S any] struct {
 	state    S
 	key      K
 	keyBytes int
@@ -115,23 +115,23 @@ type cellKind[S any] struct {
 }
 
 // Empty looks at the bits, so that it misses nothing that the code could see, such as a zero's sign.
-func (c *cell[K, S]) Empty() bool {
+func (c *keyCell[K, S]) Empty() bool {
 	bits := unsafe.Slice((*byte)(unsafe.Pointer(&c.state)), unsafe.Sizeof(c.state))
 	return !slices.ContainsFunc(bits, func(b byte) bool { return b != 0 })
 }
 
-func (c *cell[K, S]) Size() int { return int(unsafe.Sizeof(*c)) + c.keyBytes + footprintOf(&c.state) }
+func (c *keyCell[K, S]) Size() int { return int(unsafe.Sizeof(*c)) + c.keyBytes + footprintOf(&c.state) }
 
 func footprintOf[T any](v *T) int { return footprint(reflect.ValueOf(v).Elem()) }
 
-func (c *cell[K, S]) Save(dst []byte) (_ []byte, err error) {
+func (c *keyCell[K, S]) Save(dst []byte) (_ []byte, err error) {
 	if p := usercode.Try(c.kind.where, func() { dst, err = c.kind.codec.Append(dst, &c.state) }); p != nil {
 		return nil, p
 	}
 	return dst, err
 }
 
-func (c *cell[K, S]) Load(data []byte) (err error) {
+func (c *keyCell[K, S]) Load(data []byte) (err error) {
 	if p := usercode.Try(c.kind.where, func() { err = c.kind.codec.Read(data, &c.state) }); p != nil {
 		return p
 	}

@@ -19,7 +19,7 @@ type Call[K, S, U any] struct {
 	hasTimer bool
 
 	raw    *usercode.Call
-	cell   *cell[K, S]
+	cell   *keyCell[K, S]
 	before S // The state to go back to, once raw.Touched.
 	one    [1]U
 	misfit func(int, string)
@@ -27,7 +27,7 @@ type Call[K, S, U any] struct {
 }
 
 func (c *Call[K, S, U]) run(raw *usercode.Call, at usercode.Cell, f func(*Call[K, S, U]) error) error {
-	c.raw, c.cell = raw, at.(*cell[K, S])
+	c.raw, c.cell = raw, at.(*keyCell[K, S])
 	p := usercode.Try(c.where, func() {
 		if err := f(c); err != nil {
 			c.fail("%s", usercode.Brief(err.Error()))
