@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"sync"
 	"unsafe"
 )
 
@@ -69,9 +70,27 @@ type coder struct {
 	read  func(r *reader, p unsafe.Pointer)
 }
 
+// What a coder is given escapes, and would cost more to allocate than a small value does to write.
+var writers, readers sync.Pool
+
+func borrow[T any](pool *sync.Pool) *T {
+	if v, ok := pool.Get().(*T); ok {
+		return v
+	}
+	return new(T)
+}
+
+func giveBack[T any](pool *sync.Pool, v *T) {
+	var zero T
+	*v = zero
+	pool.Put(v)
+}
+
 func (c *coder) appendWhole(dst []byte, p unsafe.Pointer) ([]byte, error) {
-	w := writer{data: append(dst, codecVersion), start: len(dst)}
-	if c.write(&w, p); !w.ok() {
+	w := borrow[writer](&writers)
+	defer giveBack(&writers, w)
+	w.data, w.start = append(dst, codecVersion), len(dst)
+	if c.write(w, p); !w.ok() {
 		return dst, w.err
 	}
 	return w.data, nil
@@ -84,8 +103,10 @@ func (c *coder) readWhole(data []byte, p unsafe.Pointer) error {
 	if data[0] != codecVersion {
 		return fmt.Errorf("the stored value has format %d, and this release reads %d: it is damaged, or needs a later release", data[0], codecVersion)
 	}
-	r := reader{data: data[1:], credit: len(data)}
-	if c.read(&r, p); len(r.data) > 0 {
+	r := borrow[reader](&readers)
+	defer giveBack(&readers, r)
+	r.data, r.credit = data[1:], len(data)
+	if c.read(r, p); len(r.data) > 0 {
 		r.fail(errCorrupt)
 	}
 	return r.err

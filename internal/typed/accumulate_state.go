@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/bits"
 	"reflect"
+	"runtime"
 	"slices"
 	"unsafe"
 
@@ -148,6 +149,12 @@ func groupsOf(some, groups, rows []uint32) []uint32 {
 func (s *accumulators[T, A]) addValues(groups, rows []uint32, values []T, failed *batch.Failures) (grown int) {
 	var before A
 	cells, add, measured := s.cells, s.add, len(s.behind) > 0
+	// Loads that wait for nothing overlap, so this fetches the cells far sooner than the calls would.
+	var touched int64
+	for _, group := range groups {
+		touched += cells[group].rows
+	}
+	runtime.KeepAlive(touched)
 	for at := 0; at < len(values); at++ {
 		p := usercode.Try(s.where, func() {
 			for i := at; i < len(values); i++ {

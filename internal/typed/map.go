@@ -27,17 +27,30 @@ type oneToOne[T, U any] struct {
 
 func (m *oneToOne[T, U]) Map(in []*batch.Column, rows []uint32, out []*batch.Column, from []uint32, failed *batch.Failures) []uint32 {
 	values, rows := m.decode(in, rows, failed)
+	if m.lending {
+		m.lent.rows, m.lent.values = append(m.lent.rows, rows...), append(m.lent.values, values...)
+	}
 	m.begin(out, from, failed)
-	eachRow(m.where, rows, failed, func(at *int) {
-		for i := *at; i < len(values); i++ {
-			*at = i
-			m.values, m.rows = append(m.values, m.f(values[i])), append(m.rows, rows[i])
-			if m.eager {
-				m.flush()
+	m.values = slices.Grow(m.values[:0], len(rows))[:len(rows)]
+	stride := len(rows)
+	if m.eager {
+		stride = 1
+	}
+	for start := 0; start < len(rows); {
+		at, end := start, min(start+stride, len(rows))
+		p := usercode.Try(m.where, func() {
+			for i, f, made := at, m.f, m.values; i < end; i++ {
+				made[i] = f(values[i])
+				at = i + 1
 			}
+		})
+		m.put(m.values[start:at], rows[start:at])
+		if start = at; p != nil {
+			failed.Add(int(rows[at]), p.Error())
+			start++
 		}
-	})
-	m.flush()
+	}
+	clear(m.values)
 	return m.from
 }
 
@@ -64,18 +77,31 @@ type predicate[T any] struct {
 	*reader[T]
 	f     func(T) bool
 	where string
+	// Scratch.
+	kept   []bool
+	picked []uint32
 }
 
 func (m *predicate[T]) Map(in []*batch.Column, rows []uint32, _ []*batch.Column, from []uint32, failed *batch.Failures) []uint32 {
 	values, rows := m.decode(in, rows, failed)
+	m.kept = append(m.kept[:0], make([]bool, len(rows))...)
 	eachRow(m.where, rows, failed, func(at *int) {
-		for i := *at; i < len(values); i++ {
-			if *at = i; m.f(values[i]) {
-				from = append(from, rows[i])
-			}
+		for i, f, kept := *at, m.f, m.kept; i < len(values); i++ {
+			*at = i
+			kept[i] = f(values[i])
 		}
 	})
-	return from
+	// A branch on each answer would often be guessed wrong.
+	picked, n := slices.Grow(m.picked[:0], len(rows))[:len(rows)], 0
+	for i, kept := range m.kept {
+		if picked[n] = uint32(i); kept {
+			n++
+		}
+	}
+	if m.picked = picked[:n]; m.lending {
+		m.lent.rows, m.lent.values = batch.Gather(m.lent.rows, rows, m.picked), batch.Gather(m.lent.values, values, m.picked)
+	}
+	return batch.Gather(from, rows, m.picked)
 }
 
 // outlet gathers the values that code makes, and appends them to columns many at a time.
@@ -84,8 +110,7 @@ type outlet[U any] struct {
 	where string
 	eager bool // Whether each must be appended before the code runs again.
 
-	values []U
-	rows   []uint32 // The input row of each of values.
+	values []U // Those that wait to be appended.
 
 	// The arguments of the Map in progress.
 	out    []*batch.Column
@@ -101,15 +126,14 @@ func (o *outlet[U]) begin(out []*batch.Column, from []uint32, failed *batch.Fail
 	o.out, o.from, o.failed = out, from, failed
 }
 
-func (o *outlet[U]) flush() {
+// put appends values, each made of one of rows.
+func (o *outlet[U]) put(values []U, rows []uint32) {
 	next := 0 // The first of rows that is not in from.
-	o.typ.Append(o.out, o.values, func(i int, reason string) {
-		o.failed.Add(int(o.rows[i]), o.where+" made a row that does not fit: "+reason)
-		o.from, next = append(o.from, o.rows[next:i]...), i+1
+	o.typ.Append(o.out, values, func(i int, reason string) {
+		o.failed.Add(int(rows[i]), o.where+" made a row that does not fit: "+reason)
+		o.from, next = append(o.from, rows[next:i]...), i+1
 	})
-	o.from = append(o.from, o.rows[next:]...)
-	clear(o.values)
-	o.values, o.rows = o.values[:0], o.rows[:0]
+	o.from = append(o.from, rows[next:]...)
 }
 
 // mutable reports whether a copy of a value changes if code reuses a slice, map or pointer in it.

@@ -39,8 +39,9 @@ type expander[T, U any] struct {
 	f      func(T, func(U)) error
 	decode func(in []*batch.Column, rows []uint32, failed *batch.Failures) ([]T, []uint32)
 
-	row     uint32 // In hand.
-	emitted int    // Of it.
+	rows    []uint32 // The input row of each of values.
+	row     uint32   // In hand.
+	emitted int      // Of it.
 	full    bool
 	left    int
 }
@@ -94,7 +95,9 @@ func (m *expander[T, U]) emit(value U) {
 // settle appends the values that have been gathered, and fails the rows that have made too much text.
 func (m *expander[T, U]) settle() {
 	base := len(m.from)
-	m.flush()
+	m.put(m.values, m.rows)
+	clear(m.values)
+	m.values, m.rows = m.values[:0], m.rows[:0]
 	if m.full = usercode.Full(m.out, len(m.from)); !m.full {
 		return
 	}

@@ -13,7 +13,8 @@ import (
 type loan[T any] struct {
 	first   batch.Column    // A copy of the first column's header, whose Decoded is the loan.
 	columns []*batch.Column // All of them, starting with first.
-	values  []T             // By row. Only those of rows that the lender passes on are set.
+	rows    []uint32        // They ascend, and include those that the lender passes on.
+	values  []T             // Of rows.
 }
 
 // loanOf returns the loan that holds the values of some columns, or nil.
@@ -32,6 +33,7 @@ type reader[T any] struct {
 	// shares is false if code could change a value that other code then gets, or keep a string that
 	// holds on to those of other rows.
 	shares   bool
+	lending  bool // Whether lent is to get the values of the batch in hand.
 	lent     loan[T]
 	borrowed []T
 }
@@ -42,28 +44,33 @@ func newReader[T any](t *rowtype.Type[T], own bool) *reader[T] {
 }
 
 func (r *reader[T]) Lend(in []*batch.Column) *batch.Column {
-	if !r.shares || loanOf[T](in) != nil {
+	if r.lending = r.shares && loanOf[T](in) == nil; !r.lending {
 		return in[0]
 	}
-	l, n := &r.lent, in[0].Len()
+	l := &r.lent
 	l.first = *in[0]
 	l.first.Decoded, l.columns = l, append(append(l.columns[:0], &l.first), in[1:]...)
-	l.values = slices.Grow(l.values[:0], n)[:n]
+	l.rows, l.values = l.rows[:0], l.values[:0]
 	return &l.first
 }
 
-// decode is as rowtype.Decoder.Decode.
+// decode is as rowtype.Decoder.Decode, for rows that ascend.
 func (r *reader[T]) decode(in []*batch.Column, rows []uint32, failed *batch.Failures) ([]T, []uint32) {
 	l := loanOf[T](in)
-	if l != nil && l != &r.lent && r.shares {
-		r.borrowed = batch.Gather(r.borrowed[:0], l.values, rows)
-		return r.borrowed, rows
+	if l == nil || !r.shares || r.lending || len(rows) == 0 {
+		return r.decoder.Decode(in, rows, failed)
 	}
-	values, rows := r.decoder.Decode(in, rows, failed)
-	if l == &r.lent {
-		for i, row := range rows {
-			l.values[row] = values[i]
+	at, _ := slices.BinarySearch(l.rows, rows[0])
+	if end := at + len(rows); l.rows[end-1] == rows[len(rows)-1] {
+		return l.values[at:end], rows
+	}
+	r.borrowed = r.borrowed[:0]
+	for _, row := range rows {
+		if l.rows[at] != row {
+			skipped, _ := slices.BinarySearch(l.rows[at:min(at+int(row-l.rows[at]), len(l.rows))], row)
+			at += skipped
 		}
+		r.borrowed, at = append(r.borrowed, l.values[at]), at+1
 	}
-	return values, rows
+	return r.borrowed, rows
 }
