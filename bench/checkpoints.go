@@ -71,8 +71,7 @@ func (b *checkpoints) run(ctx context.Context, s *settings) (*report, error) {
 	r := &report{
 		Method:  fmt.Sprintf("The reference query in windows of a day, so that every key stays in state; whole processes in turn, median of %d.", b.runs),
 		Engines: []string{h.name()},
-		header:  []string{"Keys", "Seconds without", "With", "Throughput lost", "Peak memory without", "With"},
-		labels:  1,
+		table:   table{labels: 1, header: []string{"Keys", "Seconds without", "With", "Throughput lost", "Peak memory without", "With"}},
 	}
 	for _, v := range variants {
 		var trials []*trial

@@ -85,10 +85,9 @@ func (g *goAPI) run(ctx context.Context, s *settings) (*report, error) {
 		Method: fmt.Sprintf("%d events; whole processes in turn, warm page cache, median of %d. "+
 			"In a separate run, all three gave the same, expected answer, row for row.", g.rows, g.runs),
 		Engines: []string{sql.name()},
-		header: []string{
+		table: table{labels: 1, header: []string{
 			"Input", "SQL, events/s", "Go", fmt.Sprintf("Ratio (target: at least %g)", leastGoShare), "Go, all six fields", "Ratio", "SQL, peak memory", "Go",
-		},
-		labels: 1,
+		}},
 	}
 	var contests [][]*trial
 	for _, v := range variants {

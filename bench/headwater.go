@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -83,6 +85,18 @@ func (h *headwater) execute(ctx context.Context, dir string, args ...string) (sa
 	cmd := exec.CommandContext(ctx, h.binary, args...)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "GOMAXPROCS="+strconv.Itoa(h.settings.cores))
 	return measure(cmd)
+}
+
+// readReport reads what `run --report report.json` wrote in dir.
+func readReport(dir string, into any) error {
+	text, err := os.ReadFile(filepath.Join(dir, "report.json"))
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(text, into); err != nil {
+		return fmt.Errorf("cannot read the run's report: %w", err)
+	}
+	return nil
 }
 
 // storage is where a run keeps its state.

@@ -2,10 +2,7 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -118,8 +115,7 @@ func (l *latency) run(ctx context.Context, s *settings) (*report, error) {
 			"Local: a filter. Global: an aggregate over 50 ms windows. Both are timed from the arrival of the row "+
 			"that triggers the result to the write to its file.", latencyHubs, latencySpokes, l.rate, l.seconds, l.delay),
 		Engines: []string{h.name()},
-		header:  []string{"Pipeline", "State", "Local p50", "Local p99", "Global p50", "Global p99"},
-		labels:  2,
+		table:   table{labels: 2, header: []string{"Pipeline", "State", "Local p50", "Local p99", "Global p50", "Global p99"}},
 	}
 	for _, scenario := range latencyScenarios() {
 		for _, state := range storages() {
@@ -146,12 +142,8 @@ func (l *latency) runOnce(ctx context.Context, h *headwater, scenario latencySce
 	if _, _, err := h.runIn(ctx, dir, append([]string{"--topology", "topology.yaml", "--report", "report.json"}, state.flags...)...); err != nil {
 		return result, err
 	}
-	text, err := os.ReadFile(filepath.Join(dir, "report.json"))
-	if err != nil {
+	if err := readReport(dir, &result); err != nil {
 		return result, err
-	}
-	if err := json.Unmarshal(text, &result); err != nil {
-		return result, fmt.Errorf("cannot read the run's report: %w", err)
 	}
 	if want := latencySpokes * l.rate * l.seconds; result.RowsRead != want || result.RowsLate != 0 {
 		return result, fmt.Errorf("the run read %d rows, %d of them late; it should read %d, none late", result.RowsRead, result.RowsLate, want)

@@ -16,7 +16,12 @@ type report struct {
 	Method    string   `json:"method"`
 	Hardware  string   `json:"hardware"`
 	Engines   []string `json:"engines"`
-	Results   []result `json:"results"`
+	table
+	Further []table `json:"further,omitempty"`
+}
+
+type table struct {
+	Results []result `json:"results"`
 
 	header []string
 	labels int // How many columns at the left hold words.
@@ -33,12 +38,15 @@ func (r *report) print(w io.Writer, asJSON bool) error {
 	}
 	var out strings.Builder
 	line := func(cells []string) { fmt.Fprintf(&out, "| %s |\n", strings.Join(cells, " | ")) }
-	line(r.header)
-	out.WriteString(strings.Repeat("|---", r.labels) + strings.Repeat("|--:", len(r.header)-r.labels) + "|\n")
-	for _, row := range r.Results {
-		line(row.cells())
+	for _, t := range append([]table{r.table}, r.Further...) {
+		line(t.header)
+		out.WriteString(strings.Repeat("|---", t.labels) + strings.Repeat("|--:", len(t.header)-t.labels) + "|\n")
+		for _, row := range t.Results {
+			line(row.cells())
+		}
+		out.WriteString("\n")
 	}
-	fmt.Fprintf(&out, "\n%s\n\nHardware: %s.\nEngines: %s.\n", r.Method, r.Hardware, strings.Join(r.Engines, ", "))
+	fmt.Fprintf(&out, "%s\n\nHardware: %s.\nEngines: %s.\n", r.Method, r.Hardware, strings.Join(r.Engines, ", "))
 	_, err := io.WriteString(w, out.String())
 	return err
 }

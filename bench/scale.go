@@ -54,8 +54,7 @@ func (b *scale) run(ctx context.Context, s *settings) (*report, error) {
 	r := &report{
 		Method:  fmt.Sprintf("The reference query at the same rate of events; whole processes in turn, warm page cache, median of %d.", b.runs),
 		Engines: []string{h.name()},
-		header:  []string{"Variant", "Events", "Seconds", "Time ratio", "Peak memory", "Memory ratio"},
-		labels:  1,
+		table:   table{labels: 1, header: []string{"Variant", "Events", "Seconds", "Time ratio", "Peak memory", "Memory ratio"}},
 	}
 	for _, v := range variants {
 		trials := []*trial{

@@ -44,8 +44,7 @@ func startup(ctx context.Context, s *settings, runs int) (*report, error) {
 	r := &report{
 		Method:  fmt.Sprintf("A windowed aggregate of one row, as a whole process in a fresh folder; %d runs after one to warm the page cache.", runs),
 		Engines: []string{h.name()},
-		header:  []string{"State", "Median", "Worst", "Peak memory"},
-		labels:  1,
+		table:   table{labels: 1, header: []string{"State", "Median", "Worst", "Peak memory"}},
 	}
 	for _, state := range storages() {
 		samples := make([]sample, 1+runs)

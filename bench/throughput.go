@@ -93,8 +93,7 @@ func (r throughputResult) cells() []string {
 func (t *throughput) run(ctx context.Context, s *settings) (*report, error) {
 	r := &report{
 		Method: fmt.Sprintf("%d events; whole processes in turn, warm page cache, median of %d.", t.rows, t.runs),
-		header: []string{"Variant", "Engine", "Events/s", "Seconds (range)", "Peak memory", "Headwater's speed-up"},
-		labels: 2,
+		table:  table{labels: 2, header: []string{"Variant", "Engine", "Events/s", "Seconds (range)", "Peak memory", "Headwater's speed-up"}},
 	}
 	contests, err := t.plan(ctx, s, r)
 	if err != nil {

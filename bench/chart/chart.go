@@ -27,7 +27,7 @@ const (
 // The background is the page's, so each colour stands out from both white and black.
 var (
 	ink     = color.NRGBA{0x7d, 0x85, 0x90, 0xff}
-	faint   = color.NRGBA{0x7d, 0x85, 0x90, 0x40}
+	faint   = color.NRGBA{0x7d, 0x85, 0x90, 0x70}
 	colours = []color.Color{color.NRGBA{0x2f, 0x81, 0xf7, 0xff}, color.NRGBA{0xdb, 0x6d, 0x28, 0xff}, color.NRGBA{0x2d, 0xa4, 0x4e, 0xff}}
 )
 
@@ -80,17 +80,11 @@ func (c Chart) render() ([]byte, error) {
 		p.Add(line)
 		legend.Add(l.Name, line)
 	}
+	marks := steps(p.Y.Max)
 	if c.Log {
-		low := math.Floor(math.Log10(p.Y.Min))
-		high := max(math.Ceil(math.Log10(p.Y.Max)), low+1)
-		var decades []float64
-		for power := low; power <= high; power++ {
-			decades = append(decades, math.Pow10(int(power)))
-		}
-		p.Y.Scale, p.Y.Tick.Marker, p.Y.Min, p.Y.Max = plot.LogScale{}, ticks(decades), decades[0], decades[len(decades)-1]
-	} else {
-		p.Y.Min, p.Y.Max = 0, p.Y.Max*1.05
+		p.Y.Scale, marks = plot.LogScale{}, decades(p.Y.Min, p.Y.Max)
 	}
+	p.Y.Tick.Marker, p.Y.Min, p.Y.Max = ticks(marks), marks[0], marks[len(marks)-1]
 
 	canvas := vgsvg.New(width, height)
 	area := draw.Crop(draw.New(canvas), margin, -margin, margin, -margin)
@@ -126,9 +120,37 @@ func (c Chart) frame() (*plot.Plot, plot.Legend) {
 	return p, legend
 }
 
+// steps returns a few round values, from zero to most or beyond.
+func steps(most float64) (values []float64) {
+	const maxSteps = 7
+	if most <= 0 {
+		most = 1
+	}
+	unit := math.Pow10(int(math.Floor(math.Log10(most / maxSteps))))
+	step := unit
+	for _, factor := range []float64{2, 5, 10} {
+		if step*maxSteps < most {
+			step = unit * factor
+		}
+	}
+	for i := range int(math.Ceil(most/step)) + 1 {
+		values = append(values, float64(i)*step)
+	}
+	return values
+}
+
+// decades returns the powers of ten that enclose a range.
+func decades(least, most float64) (values []float64) {
+	low := int(math.Floor(math.Log10(least)))
+	for power := low; power <= max(int(math.Ceil(math.Log10(most))), low+1); power++ {
+		values = append(values, math.Pow10(power))
+	}
+	return values
+}
+
 func ticks(values []float64) (marks plot.ConstantTicks) {
 	for _, v := range values {
-		marks = append(marks, plot.Tick{Value: v, Label: strconv.FormatFloat(v, 'f', -1, 64)})
+		marks = append(marks, plot.Tick{Value: v, Label: strconv.FormatFloat(v, 'f', -1, 32)})
 	}
 	return marks
 }

@@ -9,6 +9,11 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+func TestSteps(t *testing.T) {
+	require.Equal(t, []float64{0, 1, 2, 3, 4, 5, 6}, steps(5.85))
+	require.Equal(t, []float64{0, 20, 40, 60, 80}, steps(71))
+}
+
 func TestSave(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "plots", "chart.svg")
 	c := Chart{Title: "a < b", X: "x", Y: "y", XTicks: []float64{4, 8}, Log: true, Lines: []Line{{Name: "line", X: []float64{4, 8}, Y: []float64{0.5, 70}}}}
