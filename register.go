@@ -22,7 +22,7 @@ func (p *Pipeline) RegisterFunction(name string, fn any) {
 	at, name := caller(), strings.ToUpper(name)
 	f, err := typed.NewFunction(name, fn)
 	if err != nil {
-		p.fail(at, "cannot register function %s: %v", name, err)
+		p.cannotRegister(at, "function "+name, err)
 		return
 	}
 	p.program.Library.Functions = append(p.program.Library.Functions, flow.Function{
@@ -39,7 +39,7 @@ func RegisterAggregate[T, A, R any, PA Accumulator[T, A]](p *Pipeline, name stri
 	at, name := caller(), strings.ToUpper(name)
 	a, err := newAggregateFunction[T, A, R, PA](name, result)
 	if err != nil {
-		p.fail(at, "cannot register aggregate %s: %v", name, err)
+		p.cannotRegister(at, "aggregate "+name, err)
 		return
 	}
 	a.At = at
@@ -68,6 +68,10 @@ func newAggregateFunction[T, A, R any, PA Accumulator[T, A]](name string, result
 		a.Params = append(a.Params, f.Type)
 	}
 	return a, nil
+}
+
+func (p *Pipeline) cannotRegister(at flow.At, what string, why error) {
+	_ = p.fail(at, "cannot register %s: %v", what, why)
 }
 
 var errNilFunction = errors.New("its function is nil")

@@ -3,6 +3,7 @@ package headwater
 import (
 	"context"
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -95,7 +96,7 @@ type Format[T any] struct {
 }
 
 // SkipLine is the error with which a [Format] passes over a line, such as a comment.
-var SkipLine = typed.ErrSkipLine //nolint:errname,revive,staticcheck // It is named as fs.SkipDir is.
+var SkipLine = typed.ErrSkipLine //nolint:staticcheck // It is named as fs.SkipDir is.
 
 // RegisterFormat adds a format for files, pipes and 'print', as in 'format' = 'name'. The keys of its
 // options start with its name and a dot. Columns match the fields of T as for a source or a sink.
@@ -125,7 +126,7 @@ func extend[Code any](p *Pipeline, at flow.At, kind string, list *[]flow.Extensi
 		err = errNilFunction
 	}
 	if err != nil {
-		p.fail(at, "cannot register %s %q: %v", kind, e.Name, err)
+		p.cannotRegister(at, fmt.Sprintf("%s %q", kind, e.Name), err)
 		return
 	}
 	*list = append(*list, e)

@@ -12,17 +12,20 @@ import (
 	"github.com/headwater/headwater/internal/runtime"
 )
 
-// Extension is a source, a sink or a format.
+// Extension is a source, a sink or a format. Without its code, only the keys of a table's options
+// are checked.
 type Extension[Code any] struct {
 	Name    string   `json:"name"` // In lower case.
 	Options []string `json:"options,omitempty"`
 	Code    Code     `json:"-"`
 }
 
-// The code of each kind of Extension. Without it, only the keys of a table's options are checked.
 type (
+	// NewSource is the code of a source.
 	NewSource = func(connector.Table, format.Columns) connector.Source
-	NewSink   = func(connector.Table, batch.Schema) connector.Sink
+	// NewSink is the code of a sink.
+	NewSink = func(connector.Table, batch.Schema) connector.Sink
+	// NewFormat is the code of a format.
 	NewFormat = func(connector.Table) format.Format
 )
 

@@ -158,11 +158,11 @@ func (s *userSplit[P, T]) Read(ctx context.Context, into connector.Block) (conne
 			}
 		}
 		s.mu.Lock()
-		rows, full, err := s.waiting.len(), s.full, s.err
+		rows, urgent, err := s.waiting.len(), s.full || s.err != nil, s.err
 		s.mu.Unlock()
 		var due <-chan time.Time
 		switch wait := time.Until(s.lastRead.Add(splitGatherTime)); {
-		case rows > 0 && (full || err != nil || wait <= 0):
+		case rows > 0 && (urgent || wait <= 0):
 			return s.take(into.(*userBlock[T])), nil
 		case rows > 0:
 			due = time.After(wait)
