@@ -86,8 +86,8 @@ func TestCountWindowsHoldTheLastRowsOfEachKey(t *testing.T) {
 				rejected++
 				continue
 			}
-			rows := append(seen[row.key], row)
-			if seen[row.key] = rows; len(rows)%slide == 0 {
+			seen[row.key] = append(seen[row.key], row)
+			if rows := seen[row.key]; len(rows)%slide == 0 {
 				window(rows[max(len(rows)-size, 0):])
 			}
 		}

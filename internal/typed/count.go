@@ -97,7 +97,7 @@ func (w *countWindows[K, T, A, R, PA]) close(c *Call[K, countState[A], R]) error
 			c.fatal = p
 		}
 		if c.fatal != nil {
-			return nil
+			return c.fatal
 		}
 		spent = max(len(s.Closed)-(w.size-w.slide)/w.pane, 0)
 	} else if window.Rows == 0 {

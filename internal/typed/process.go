@@ -120,7 +120,9 @@ func (c *keyCell[K, S]) Empty() bool {
 	return !slices.ContainsFunc(bits, func(b byte) bool { return b != 0 })
 }
 
-func (c *keyCell[K, S]) Size() int { return int(unsafe.Sizeof(*c)) + c.keyBytes + footprintOf(&c.state) }
+func (c *keyCell[K, S]) Size() int {
+	return int(unsafe.Sizeof(*c)) + c.keyBytes + footprintOf(&c.state)
+}
 
 func footprintOf[T any](v *T) int { return footprint(reflect.ValueOf(v).Elem()) }
 
