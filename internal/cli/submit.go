@@ -167,11 +167,12 @@ func (f *submitFlags) send(ctx context.Context, s *session, body api.Submission)
 // place finds in the pipeline's file what the hub has said of its text.
 func (f *submitFlags) place(e *api.Error) *diag.Error {
 	mistake := &diag.Error{Msg: e.Message, Hint: e.Hint}
-	if e.Line > 0 && f.source != nil {
+	switch {
+	case e.Line > 0 && f.source != nil:
 		mistake.Pos = f.source.At(e.Line, e.Column)
-	} else if e.Line > 0 {
+	case e.Line > 0:
 		mistake.Msg = fmt.Sprintf("line %d, column %d of that version: %s", e.Line, e.Column, e.Message)
-	} else if e.Position != "" {
+	case e.Position != "":
 		mistake.Msg = e.Position + ": " + e.Message
 	}
 	return mistake

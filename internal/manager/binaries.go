@@ -210,12 +210,15 @@ func (m *Manager) sweepBinaries(ctx context.Context) error {
 }
 
 // chunk gives a site a chunk of a binary that it is assigned.
-func (m *Manager) chunk(ctx context.Context, site *fleet.Site, body []byte) ([]byte, error) {
+func (m *Manager) chunk(ctx context.Context, site string, body []byte) ([]byte, error) {
 	want, err := fleet.Decode[fleet.Chunk](body)
 	if err != nil {
 		return nil, err
 	}
-	assigned := func() bool { return m.records.state().assignment(site).Uses(want.Binary) }
+	assigned := func() bool {
+		s := m.records.state()
+		return s.assignment(s.Site(site)).Uses(want.Binary) // A site's record is never deleted.
+	}
 	if !assigned() && (m.records.refresh(ctx) != nil || !assigned()) || want.Number < 0 {
 		return nil, errors.New("the site is not assigned that binary")
 	}

@@ -81,6 +81,13 @@ func (c *checker) check(g *graph.Graph) (readable []string, warnings []api.Error
 func (c *checker) checkStep(p *plan.Plan, step *plan.Step, keys []string) error {
 	alone := *step
 	alone.Options = slices.Clone(step.Options)
+	for i, o := range alone.Options {
+		// A Go table and its options are on one line, and checkSource must tell whose a mistake is.
+		if line := o.KeyPos.Source; line != nil && line.Line > 0 {
+			own := diag.Pos{Source: new(*line)}
+			alone.Options[i].KeyPos, alone.Options[i].ValuePos = own, own
+		}
+	}
 	for _, key := range keys {
 		alone.Options = append(alone.Options, option.Option{Key: key, Value: "${_}"})
 	}

@@ -59,7 +59,7 @@ func (m *Manager) Handle(ctx context.Context, from link.Caller, verb string, bod
 	case fleet.VerbReport:
 		return nil, m.takeReport(ctx, id, body)
 	case fleet.VerbChunk:
-		return m.chunk(ctx, site, body)
+		return m.chunk(ctx, site.Name, body)
 	default:
 		return nil, fmt.Errorf("the hub does not know the request %q; upgrade it", verb)
 	}
