@@ -96,7 +96,7 @@ type Format[T any] struct {
 }
 
 // SkipLine is the error with which a [Format] passes over a line, such as a comment.
-var SkipLine = typed.ErrSkipLine //nolint:staticcheck // It is named as fs.SkipDir is.
+var SkipLine = typed.ErrSkipLine
 
 // RegisterFormat adds a format for files, pipes and 'print', as in 'format' = 'name'. The keys of its
 // options start with its name and a dot. Columns match the fields of T as for a source or a sink.
