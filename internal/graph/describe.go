@@ -79,7 +79,7 @@ func describeAggregate(op *Aggregate, n *Node) string {
 	input := n.Inputs[0].Schema
 	text := fmt.Sprintf("%s %s on %s", titled("aggregate", n), op.Windows, quoted(input[op.Time].Name))
 	if n.WholeInput() {
-		text = titled("aggregate", n) + " the whole input"
+		text = titled("aggregate", n) + " over the whole input"
 	}
 	if op.End >= 0 {
 		text += " per " + quoted(input[op.End].Name)
