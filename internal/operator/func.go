@@ -115,9 +115,8 @@ func (f *function) someRows(b *batch.Batch, rows []uint32) error {
 	in := f.instances[0]
 	if f.lender != nil {
 		f.reads[0] = f.lender.Lend(f.reads)
-		columns := append(f.lent.Columns[:0], b.Columns...)
-		columns[f.op.Reads[0]], f.lent = f.reads[0], *b
-		f.lent.Columns, b = columns, &f.lent
+		mirror(&f.lent, b, b.Columns)
+		f.lent.Columns[f.op.Reads[0]], b = f.reads[0], &f.lent
 	}
 	for in.rows = rows; len(in.rows) > 0; {
 		f.step(in)
@@ -129,6 +128,14 @@ func (f *function) someRows(b *batch.Batch, rows []uint32) error {
 		}
 	}
 	return nil
+}
+
+// mirror gives view the rows of b, but other columns, which it lists in a slice of its own.
+func mirror(view, b *batch.Batch, columns []*batch.Column) {
+	own := view.Columns[:0]
+	*view = *b
+	view.Columns = own
+	view.Columns = append(view.Columns, columns...)
 }
 
 func appendColumns(dst []*batch.Column, b *batch.Batch, indexes []int) []*batch.Column {
@@ -170,9 +177,8 @@ func (f *function) pass(b *batch.Batch, made []*batch.Column, from []uint32) err
 	if len(from) == 0 {
 		return nil
 	}
-	columns := append(f.view.Columns[:0], made...)
-	f.view = *b
-	f.view.Columns = appendColumns(columns, b, f.op.Carry)
+	mirror(&f.view, b, made)
+	f.view.Columns = appendColumns(f.view.Columns, b, f.op.Carry)
 	next, selects := f.Next.(selective)
 	switch {
 	case len(from) == b.Len && distinct(from):
@@ -187,8 +193,8 @@ func (f *function) pass(b *batch.Batch, made []*batch.Column, from []uint32) err
 	source := f.view
 	source.Columns = source.Columns[len(made):]
 	f.carried.Select(&source, from)
-	f.view = *f.carried
-	f.view.Columns = append(columns, f.carried.Columns...)
+	mirror(&f.view, f.carried, made)
+	f.view.Columns = append(f.view.Columns, f.carried.Columns...)
 	return f.Next.Rows(&f.view)
 }
 

@@ -41,9 +41,8 @@ func (o *orderer) Rows(b *batch.Batch) error {
 		splits.AppendText(o.split)
 	}
 	appendRepeated(o.added.Columns[2], 0, b.Len)
-	columns := append(append(o.view.Columns[:0], b.Columns...), o.added.Columns...)
-	o.view = *b
-	o.view.Columns = columns
+	mirror(&o.view, b, b.Columns)
+	o.view.Columns = append(o.view.Columns, o.added.Columns...)
 	return o.Next.Rows(&o.view)
 }
 

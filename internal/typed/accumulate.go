@@ -110,12 +110,12 @@ func Results[K, A, R any](key *rowtype.Type[K], out *rowtype.Type[R], f func(key
 	if err != nil {
 		return nil, err
 	}
-	result := func(g closedGroup[K, A], emit func(R)) error {
-		emit(f(g.key, time.UnixMicro(g.start).UTC(), time.UnixMicro(g.end).UTC(), g.value))
-		return nil
-	}
 	return func(about usercode.Instance) (usercode.Mapper, error) {
-		m := &expander[closedGroup[K, A], R]{f: result, outlet: newOutlet(out, about)}
+		m := &expander[closedGroup[K, A], R]{outlet: newOutlet(out, about)}
+		m.f = func(g closedGroup[K, A], emit func(R)) error {
+			emit(f(g.key, time.UnixMicro(g.start).UTC(), time.UnixMicro(g.end).UTC(), g.value))
+			return nil
+		}
 		keys := key.NewDecoder(false)
 		var groups []closedGroup[K, A]
 		var filled []uint32

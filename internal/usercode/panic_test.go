@@ -15,7 +15,7 @@ import (
 func divide(a, b int) int { return a / b }
 
 func TestAStackHasOnlyTheUsersFrames(t *testing.T) {
-	p := usercode.Try(usercode.Where("parse"), func() { divide(1, 0) })
+	p := usercode.Try(usercode.Where("parse"), func() { t.Log(divide(1, 0)) })
 	require.Regexp(t, `^operator "parse" panicked: runtime error: integer divide by zero
 \S+usercode_test.divide
 	.+panic_test.go:\d+
@@ -60,6 +60,6 @@ func TestForkPassesOnHowAWorkerEnded(t *testing.T) {
 	fault := usercode.Fault{Err: errors.New("no")}
 	require.Nil(t, ending(func() {}))
 	require.Equal(t, fault, ending(func() { panic(fault) }))
-	require.Contains(t, ending(func() { divide(1, 0) }), "usercode_test.divide")
+	require.Contains(t, ending(func() { t.Log(divide(1, 0)) }), "usercode_test.divide")
 	require.ErrorContains(t, ending(runtime.Goexit).(usercode.Fault).Err, "ended its goroutine")
 }
