@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"time"
 
@@ -127,7 +128,7 @@ func explain(err error) string {
 func (w *worker) fail(err error) {
 	text := explain(err)
 	w.change(func() {
-		if text != w.failure {
+		if cause, _, _ := strings.Cut(text, "\n"); !strings.HasPrefix(w.failure+"\n", cause+"\n") { // Stacks differ each time.
 			w.log.Error(fmt.Sprintf("task %q has failed, and is being started again: %s", w.name(), text))
 		}
 		w.failure = text

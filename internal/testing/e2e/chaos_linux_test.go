@@ -15,8 +15,9 @@ import (
 )
 
 var (
-	faults    = flag.Int("faults", 30, "how many faults the chaos tests make")
-	faultSeed = flag.Uint64("seed", 1, "the seed of the faults")
+	faults        = flag.Int("faults", 30, "how many faults the chaos tests make")
+	programFaults = flag.Int("program-faults", 12, "how many the chaos test of a Go program makes")
+	faultSeed     = flag.Uint64("seed", 1, "the seed of the faults")
 )
 
 // The other sinks of the chaos test: hopping windows with keys and sets, and rows that cross the WAN as they are.
@@ -46,37 +47,76 @@ func TestChaosAcrossNamespaces(t *testing.T) {
 	}
 }
 
+func TestChaosOfAGoProgram(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes half a minute")
+	}
+	f := newFleet(t)
+	sites, j := f.startChaosFleet(), job{seconds: chaosSeconds(*programFaults)}
+	f.submitJob("p", j)
+	f.endure(sites, *programFaults, []linkState{killChild, killChild}, func() {
+		j.hurried = true
+		require.Equal(f, api.StateKept, f.submitJob("p", j).Effect)
+	})
+	f.requireSame(f.jobAnswer(j, sites...), slices.Sorted(slices.Values(f.results("p"))))
+	f.requireFiles("out/bursts-*", "out/hot*")
+	all := whole(int64(len(sites)), int64(j.seconds))
+	require.Equal(f, all, sum(f.parse(f.results("p"))))
+	require.Equal(f, all, sum(f.parse(f.lines("out/bursts-*"))))
+}
+
 func chaos(f *fleet) {
+	sites, text := f.startChaosFleet(), readings(chaosSeconds(*faults))+localTotals+chaosSinks+totals
+	f.submit("p", text)
+	f.endure(sites, *faults, nil, func() { f.finish("p", text) })
+	f.requireAnswer("p", text, sites...)
+	f.requireFiles("out/here-*", "out/devices*", "out/hot*")
+}
+
+// chaosSeconds is how long a source must last to outlast so many faults.
+func chaosSeconds(faults int) int { return 2*faults + long/10 }
+
+func (f *fleet) startChaosFleet() (sites []string) {
 	f.startHub(3)
-	sites := []string{"big"}
 	var members []*node
 	for i := range 3 {
 		members = append(members, f.member("big", fmt.Sprint("n", i+1), "--source", "readings", "--shared-sources", "readings"))
 	}
 	f.awaitWhole(members)
+	sites = []string{"big"}
 	for i := range 5 {
 		sites = append(sites, f.spoke(fmt.Sprint("s", i+1), "--source", "readings").site)
 	}
-	text := readings(2**faults+long/10) + localTotals + chaosSinks + totals
-	f.submit("p", text)
-	f.awaitWritten("p", 1)
+	return sites
+}
 
+// endure makes faults while the pipeline p runs, and then lets it finish, after hurry.
+func (f *fleet) endure(sites []string, faults int, moreKinds []linkState, hurry func()) {
+	f.awaitWritten("p", 1)
 	began := time.Now()
-	made := makeFaults(f, rand.New(rand.NewPCG(*faultSeed, 0)))
+	made := makeFaults(f, rand.New(rand.NewPCG(*faultSeed, 0)), faults, moreKinds)
 	took, status := time.Since(began), f.status("p")
 	require.NotEqual(f, api.Finished, status.State, "the source must outlast the faults")
 	during := len(f.results("p"))
 
-	status = f.finish("p", text)
-	f.requireAnswer("p", text, sites...)
-	for _, files := range []string{"out/here-*", "out/devices*", "out/hot*"} {
+	hurry()
+	status = f.awaitState("p", api.Finished)
+	require.Equal(f, api.Counts{Read: int64(len(sites) * chaosSeconds(faults) * pace), Written: status.Written}, status.Counts)
+	require.Empty(f, status.Alarms)
+	f.Logf("%d faults in %s: %v; %d global windows closed meanwhile; %d rows read and %d written",
+		faults, took.Round(time.Second), made, during, status.Read, status.Written)
+}
+
+// requireFiles demands that the files which match each pattern hold the rows of the answer's, once.
+func (f *fleet) requireFiles(patterns ...string) {
+	f.Helper()
+	for _, files := range patterns {
 		f.requireSame(f.lines("answer/"+files), f.lines(files))
 	}
-	require.Equal(f, api.Counts{Read: int64(len(sites) * (2**faults + long/10) * pace), Written: status.Written}, status.Counts)
-	require.Empty(f, status.Alarms)
-	f.Logf("%d faults in %s: %v; %d global windows closed meanwhile; %d rows read and %d written, each once",
-		*faults, took.Round(time.Second), made, during, status.Read, status.Written)
 }
+
+// killChild is the fault that kills each process in which a node runs a Go program.
+const killChild linkState = "kill-child"
 
 type fault struct {
 	node *node
@@ -86,7 +126,7 @@ type fault struct {
 
 // makeFaults makes a fault about each second, of up to 8 s, and mends all before it returns. Most of
 // the time it leaves each site of three a majority. The seed alone decides the schedule.
-func makeFaults(f *fleet, random *rand.Rand) map[string]int {
+func makeFaults(f *fleet, random *rand.Rand, faults int, moreKinds []linkState) map[string]int {
 	made, began := map[string]int{}, time.Now()
 	var open []fault
 	schedule := ""
@@ -99,7 +139,7 @@ func makeFaults(f *fleet, random *rand.Rand) map[string]int {
 		}
 	}
 	now := time.Duration(0)
-	for count := 0; count < *faults; {
+	for count := 0; count < faults; {
 		now += time.Duration(random.Int64N(int64(1500 * time.Millisecond)))
 		mendUntil(now)
 		n, bold := f.nodes[random.IntN(len(f.nodes))], random.IntN(8) == 0
@@ -110,7 +150,7 @@ func makeFaults(f *fleet, random *rand.Rand) map[string]int {
 		if n.hasEnded() {
 			f.Fatalf("%s has ended by itself: %v", n, n.command.ProcessState)
 		}
-		kinds := append([]linkState{"kill", "freeze"}, f.network.faults(n)...)
+		kinds := slices.Concat([]linkState{"kill", "freeze"}, f.network.faults(n), moreKinds)
 		kind := kinds[random.IntN(len(kinds))]
 		length := time.Duration(random.Int64N(int64(8 * time.Second)))
 		open = append(open, fault{n, now + length, afflict(n, kind)})
@@ -127,6 +167,9 @@ func afflict(n *node, kind linkState) (mend func()) {
 	case "kill":
 		n.kill()
 		return func() { n.start() }
+	case killChild:
+		n.signalChildren(syscall.SIGKILL)
+		return func() { n.signalChildren(syscall.SIGKILL) }
 	case "freeze":
 		n.signal(syscall.SIGSTOP)
 		return func() { n.signal(syscall.SIGCONT) }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/stretchr/testify/require"
 
@@ -75,6 +76,14 @@ func (n *node) children() (ids []int) {
 		if id, err := strconv.Atoi(entry.Name()); err == nil && parentOf(id) == n.command.Process.Pid {
 			ids = append(ids, id)
 		}
+	}
+	return ids
+}
+
+func (n *node) signalChildren(s syscall.Signal) (ids []int) {
+	ids = n.children()
+	for _, id := range ids {
+		_ = syscall.Kill(id, s) // It may just have ended.
 	}
 	return ids
 }
