@@ -139,7 +139,7 @@ func (p *process) bury() {
 	p.stderr.flush()
 	p.end(errGone)
 	<-p.ended
-	p.service.close()
+	p.release()
 	if p.fate = context.Cause(p.ctx); errors.Is(p.fate, errGone) {
 		p.fate = fmt.Errorf("the program has ended (%v)%s", p.command.ProcessState, p.stderr.lastWords())
 	}

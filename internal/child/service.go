@@ -54,7 +54,8 @@ func find[T any](s *service, m message) T {
 	return s.opened[m.on].(T)
 }
 
-func (s *service) close() {
+// release lets go of what a child that has ended was holding.
+func (s *service) release() {
 	for _, closer := range slices.Backward(s.closers) {
 		closer()
 	}

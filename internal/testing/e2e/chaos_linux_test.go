@@ -53,10 +53,10 @@ func TestChaosOfAGoProgram(t *testing.T) {
 	}
 	f := newFleet(t)
 	sites, j := f.startChaosFleet(), job{seconds: chaosSeconds(*programFaults)}
-	f.submitJob("p", j)
+	f.submitJob(j)
 	f.endure(sites, *programFaults, []linkState{killChild, killChild}, func() {
 		j.hurried = true
-		require.Equal(f, api.StateKept, f.submitJob("p", j).Effect)
+		require.Equal(f, api.StateKept, f.submitJob(j).Effect)
 	})
 	f.requireSame(f.jobAnswer(j, sites...), slices.Sorted(slices.Values(f.results("p"))))
 	f.requireFiles("out/bursts-*", "out/hot*")

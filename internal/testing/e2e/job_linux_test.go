@@ -43,9 +43,10 @@ func (f *fleet) jobFolder(j job) string {
 	return folder
 }
 
-func (f *fleet) submitJob(name string, j job, args ...string) (change api.Change) {
+// submitJob submits the program as the pipeline p.
+func (f *fleet) submitJob(j job) (change api.Change) {
 	f.Helper()
-	require.NoError(f, json.Unmarshal([]byte(f.must(append([]string{"submit", f.jobFolder(j), "--name", name, "--json"}, args...)...)), &change))
+	require.NoError(f, json.Unmarshal([]byte(f.must("submit", f.jobFolder(j), "--name", "p", "--json")), &change))
 	return change
 }
 

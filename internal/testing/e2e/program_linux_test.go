@@ -26,7 +26,7 @@ func TestAGoProgramFailsAloneAndKeepsItsState(t *testing.T) {
 	lyon.env = []string{fmt.Sprint("JOB_BAD_ID=", badID)}
 	f.awaitOnline(lyon.start())
 	f.submit("beside", readings(long)+totals)
-	f.submitJob("p", job{})
+	f.submitJob(job{})
 
 	f.awaitTask("a panic that rejects a row", func(task api.Task) bool { return task.Panics == 1 && task.Restarts == 0 })
 	require.Regexp(t, `(?s)reading 7 is bad.*main\.misbehave.*main\.go:\d+`, f.must("status", "p"))
@@ -57,7 +57,7 @@ func TestAGoProgramFailsAloneAndKeepsItsState(t *testing.T) {
 	f.await("the node's children to end", func() bool { return !slices.ContainsFunc(frozen, func(id int) bool { return parentOf(id) != 0 }) })
 	f.awaitOnline(lyon.start())
 
-	require.Equal(t, api.StateKept, f.submitJob("p", job{hurried: true, edition: "second"}).Effect)
+	require.Equal(t, api.StateKept, f.submitJob(job{hurried: true, edition: "second"}).Effect)
 	status := f.awaitState("p", api.Finished)
 	require.EqualValues(t, 1, status.Rejected)
 	all, rows := whole(1, long), f.results("p")
@@ -70,15 +70,26 @@ func TestAGoProgramFailsAloneAndKeepsItsState(t *testing.T) {
 	f.await("finished tasks to need no process", func() bool { return len(lyon.children()) == 0 })
 }
 
-func TestAPipelineSwitchesFromGoToSQL(t *testing.T) {
+func TestAGoProgramHandsOverToAnotherAndToSQL(t *testing.T) {
 	f := start(t)
 	f.spoke("lyon", "--source", "readings")
-	f.submitJob("p", job{})
+	f.submitJob(job{})
 	f.awaitWritten("p", 2)
 
-	text := readings(long) + wider
+	require.Equal(t, api.StateFresh, f.submitJob(job{window: 3}).Effect)
+	f.awaitSwitched()
+	f.awaitWritten("p", 1)
+	text := readings(long) + totals
 	require.Equal(t, api.StateFresh, f.submit("p", text).Effect)
 	f.awaitSwitched()
 	f.finish("p", text)
-	require.Equal(t, whole(1, long), sum(f.parse(f.results("p"))), "each row counts in one version")
+
+	rows := f.parse(f.results("p"))
+	require.Equal(t, whole(1, long), sum(rows), "each row counts in one version")
+	require.True(t, slices.ContainsFunc(rows, func(row total) bool { return row.N > 2*pace }), "version 2 has written")
+	starts := map[string]bool{}
+	for _, row := range rows {
+		starts[row.Start[:len("2025-01-01 00:00:00")]] = true
+	}
+	require.Len(t, starts, len(rows), "no window is cut in two")
 }
