@@ -15,9 +15,9 @@ const k = 3
 
 // Request is a row of the source.
 type Request struct {
-	Time   time.Time
-	Path   string
-	Millis int
+	Time   time.Time `json:"time"`
+	Path   string    `json:"path"`
+	Millis int       `json:"millis"`
 }
 
 // Ranking is a row of the result.
