@@ -3,6 +3,7 @@ package operator
 import (
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/graph"
@@ -27,6 +28,9 @@ type function struct {
 	instances []*instance     // Nil until the first rows come.
 	spread    *spread         // Nil if there is one instance.
 	lender    usercode.Lender // Nil unless the operators after this one can use what its code decodes.
+
+	// loads is all that other goroutines see of the instances. It is nil until those have started.
+	loads atomic.Pointer[usercode.Lender]
 
 	// Scratch.
 	sequence  []uint32
@@ -88,8 +92,12 @@ func (f *function) start() error {
 	}
 	if f.instances = instances; len(instances) > 1 {
 		f.spread = newSpread(f)
-	} else if len(f.op.Reads) > 0 && !slices.ContainsFunc(f.op.Reads, func(read int) bool { return !slices.Contains(f.op.Carry, read) }) {
-		f.lender, _ = instances[0].Mapper.(usercode.Lender)
+	}
+	if lender, ok := instances[0].Mapper.(usercode.Lender); ok && len(f.op.Reads) > 0 {
+		f.loads.Store(&lender)
+		if !slices.ContainsFunc(f.op.Reads, func(read int) bool { return !slices.Contains(f.op.Carry, read) }) {
+			f.lender = lender
+		}
 	}
 	return nil
 }

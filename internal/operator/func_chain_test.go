@@ -11,8 +11,11 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/expr"
+	"github.com/headwater/headwater/internal/format"
 	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/operator"
+	"github.com/headwater/headwater/internal/progress"
 	"github.com/headwater/headwater/internal/typed"
 	"github.com/headwater/headwater/internal/usercode"
 )
@@ -108,11 +111,32 @@ func (n *countedNote) UnmarshalText(text []byte) error {
 	return err
 }
 
-func TestAChainDecodesARowOnce(t *testing.T) {
-	type counted struct {
-		Value int
-		Note  countedNote
+type counted struct {
+	Value int
+	Note  countedNote
+}
+
+func TestTheWorkerThatReadsABlockDecodesItForTheFirstCode(t *testing.T) {
+	out := &tray{}
+	filter := link{code: typed.Filter(rowOf[counted](), func(c counted) bool { return c.Note != 2 })}
+	first := operator.Fanout{&tray{}, out.chain(numbered, []link{filter, filter})}
+	intake := operator.NewIntake(&graph.Scan{Table: &graph.Table{NotNull: make([]bool, 2)}, Read: []int{0, 1}, Time: -1}, numbered, expr.Env{})
+	intake.Foresee(first)
+	decodedByTask := func(values ...int) int64 {
+		intake.Prepare(&format.Rows{Batch: numbers(values...)}, progress.End)
+		before := notesDecoded.Load()
+		require.NoError(t, intake.Deliver(&progress.Split{}, out, first))
+		return notesDecoded.Load() - before
 	}
+	require.EqualValues(t, 2, decodedByTask(1, 2), "the code has not started")
+	require.Zero(t, decodedByTask(3, 2, 4))
+	require.EqualValues(t, 2, decodedByTask(-1, 5), "a row does not fit")
+	require.Zero(t, decodedByTask(6))
+	require.Equal(t, []string{"1 n1", "3 n3", "4 n4", "5 n5", "6 n6"}, out.rows)
+	require.Equal(t, []string{"NULL n-1"}, out.discarded)
+}
+
+func TestAChainDecodesARowOnce(t *testing.T) {
 	out, before := &tray{}, notesDecoded.Load()
 	filter := link{code: typed.Filter(rowOf[counted](), func(c counted) bool { return c.Note != 2 })}
 	key := link{made: numbered[:1], code: typed.Map(rowOf[counted](), rowOf[int](), func(c counted) int { return -int(c.Note) })}

@@ -20,6 +20,7 @@ type Intake struct {
 	schema   batch.Schema // The Read columns, the computed ones, then any spare ones.
 	env      expr.Env
 	computed []*expr.Evaluator
+	preload  *preloader // Nil unless Go code takes the rows.
 
 	rows  *format.Rows
 	sieve sieve
@@ -33,6 +34,9 @@ type Intake struct {
 func NewIntake(scan *graph.Scan, schema batch.Schema, env expr.Env) *Intake {
 	return &Intake{scan: scan, schema: schema, env: env, computed: compileAll(scan.Computed, env), kept: batch.New(schema)}
 }
+
+// Foresee names the operator that will take the rows, so that Prepare can do some of its work.
+func (in *Intake) Foresee(next Operator) { in.preload = preloaderFor(next) }
 
 // Prepare computes columns and finds the rows to reject, among them those whose event time is after
 // horizon. It returns the greatest event time of the others, or progress.Start if there is none.
@@ -62,6 +66,9 @@ func (in *Intake) Prepare(rows *format.Rows, horizon progress.Time) progress.Tim
 		}
 	}
 	if len(in.sieve.failed) == 0 {
+		if in.preload != nil {
+			in.preload.prepare(&in.view)
+		}
 		return latest
 	}
 	in.kept.Select(&in.view, in.sieve.settle(b.Len))

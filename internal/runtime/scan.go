@@ -113,7 +113,9 @@ func (s *scan) start(ctx context.Context, running *group) {
 	r := &s.reader
 	r.live, r.horizon, r.notify = s.source.Live(), s.horizon, s.task.notify
 	r.newSlot = func() *slot {
-		return &slot{block: s.source.NewBlock(), intake: operator.NewIntake(s.op, s.step.Schema, s.task.env(s.step))}
+		intake := operator.NewIntake(s.op, s.step.Schema, s.task.env(s.step))
+		intake.Foresee(s.next)
+		return &slot{block: s.source.NewBlock(), intake: intake}
 	}
 	r.timeColumn = -1
 	if s.step.Timed {

@@ -69,7 +69,9 @@ func eachRow(where string, rows []uint32, failed *batch.Failures, loop func(at *
 // Filter returns code that makes no columns, and a row of each for which f is true.
 func Filter[T any](in *rowtype.Type[T], f func(T) bool) usercode.NewMapper {
 	return func(about usercode.Instance) (usercode.Mapper, error) {
-		return &predicate[T]{f: f, reader: newReader(in, false), where: usercode.Where(about.Operator)}, nil
+		m := &predicate[T]{f: f, reader: newReader(in, false), where: usercode.Where(about.Operator)}
+		m.sifts = true
+		return m, nil
 	}
 }
 

@@ -34,7 +34,13 @@ type Lender interface {
 	// Lend returns a column that stands for in[0] in the calls of Map for one batch, and in what is
 	// passed on of that. Its Decoded then holds the values of the rows that Map has not failed.
 	Lend(in []*batch.Column) *batch.Column
+	// NewLoader may be called from any goroutine.
+	NewLoader() Loader
 }
+
+// Loader decodes every row of some columns ahead of a Lender, on another core. It returns a column
+// that stands for in[0] until its next call.
+type Loader func(in []*batch.Column) *batch.Column
 
 // The output of a Mapper is full at so many rows or bytes.
 const (
