@@ -82,7 +82,7 @@ func Aggregate[K comparable, T, A, R any, PA Accumulator[T, A]](
 	case byTime:
 		if d.Window = (&flow.Window{Size: window.size / 1e3, Slide: window.slide / 1e3}); window.size%1e3 != 0 || window.slide%1e3 != 0 {
 			d.fail("has windows of %s, every %s", time.Duration(window.size), time.Duration(window.slide)).
-				WithHint("give whole milliseconds, as in Tumbling(10*time.Second); for so many rows, use TumblingCount")
+				Hint("give whole milliseconds, as in Tumbling(10*time.Second); for so many rows, use TumblingCount")
 		}
 	default:
 		spanned = func(key K, _, _ time.Time, summary *A) R { return result(key, Span{}, summary) }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"reflect"
 
-	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/flow"
 	"github.com/headwater/headwater/internal/rowtype"
 )
@@ -33,7 +32,7 @@ func (p *Pipeline) declare(kind flow.Kind, verb string, at flow.At, takes option
 	d := &declaration{Step: flow.Step{Kind: kind, Verb: verb, At: at}, pipeline: p, takes: takes}
 	for _, in := range inputs {
 		if d.Inputs = append(d.Inputs, in.step); in.pipeline != p {
-			d.fail("reads a stream that is not of its pipeline").WithHint("derive all streams from one Pipeline")
+			d.fail("reads a stream that is not of its pipeline").Hint("derive all streams from one Pipeline")
 		}
 	}
 	if len(inputs) > 0 {
@@ -46,7 +45,7 @@ func (p *Pipeline) declare(kind flow.Kind, verb string, at flow.At, takes option
 func (d *declaration) apply(options []Option) {
 	for _, o := range options {
 		if o == nil {
-			d.fail("has an option that is nil").WithHint("leave it out")
+			d.fail("has an option that is nil").Hint("leave it out")
 			continue
 		}
 		o.apply(d)
@@ -54,7 +53,7 @@ func (d *declaration) apply(options []Option) {
 }
 
 // fail notes a mistake. format follows the step's name.
-func (d *declaration) fail(format string, args ...any) *diag.Error {
+func (d *declaration) fail(format string, args ...any) flow.Noted {
 	title := d.Verb
 	if d.Name != "" {
 		title = fmt.Sprintf("%s %q", d.Verb, d.Name)

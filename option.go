@@ -32,7 +32,7 @@ const (
 // accepts notes a mistake unless the step takes an option. users says what does.
 func (d *declaration) accepts(kind optionSet, option, users string) bool {
 	if d.takes&kind == 0 {
-		d.fail("does not take %s", option).WithHint("that is for %s", users)
+		d.fail("does not take %s", option).Hint("that is for %s", users)
 	}
 	return d.takes&kind != 0
 }

@@ -64,12 +64,8 @@ func caller() flow.At {
 }
 
 // fail notes a mistake, unless the pipeline has one.
-func (p *Pipeline) fail(at flow.At, format string, args ...any) *diag.Error {
-	mistake := diag.Errorf(at.Pos(), format, args...)
-	if p.program.Mistake == nil {
-		p.program.Mistake = mistake
-	}
-	return mistake
+func (p *Pipeline) fail(at flow.At, format string, args ...any) flow.Noted {
+	return flow.Note(&p.program.Mistake, diag.Errorf(at.Pos(), format, args...))
 }
 
 func (p *Pipeline) add(step flow.Step) int {

@@ -71,7 +71,7 @@ func newAggregateFunction[T, A, R any, PA Accumulator[T, A]](name string, result
 }
 
 func (p *Pipeline) cannotRegister(at flow.At, what string, why error) {
-	_ = p.fail(at, "cannot register %s: %v", what, why)
+	p.fail(at, "cannot register %s: %v", what, why)
 }
 
 var errNilFunction = errors.New("its function is nil")

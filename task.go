@@ -50,9 +50,9 @@ func (t *Task) apply(d *declaration) {
 	switch {
 	case !d.accepts(takesTask, "a Task", "sources, operators and sinks"):
 	case t == nil || t.pipeline != d.pipeline:
-		d.fail("is given a task that is not of its pipeline").WithHint("declare it with that pipeline's LocalTask, RegionalTask or GlobalTask")
+		d.fail("is given a task that is not of its pipeline").Hint("declare it with that pipeline's LocalTask, RegionalTask or GlobalTask")
 	case d.Task != "" && d.Task != t.name:
-		d.fail("is in two tasks, %q and %q", d.Task, t.name).WithHint("keep one")
+		d.fail("is in two tasks, %q and %q", d.Task, t.name).Hint("keep one")
 	default:
 		d.Task = t.name
 	}
@@ -63,7 +63,7 @@ func (t *Task) apply(d *declaration) {
 func Parallelism(instances int) Option {
 	return optionFunc(func(d *declaration) {
 		if d.accepts(takesParallelism, "a Parallelism", "tasks and operators") && instances < 1 {
-			d.fail("cannot have a parallelism of %d", instances).WithHint("give from 1 to %d", flow.MaxParallelism)
+			d.fail("cannot have a parallelism of %d", instances).Hint("give from 1 to %d", flow.MaxParallelism)
 		}
 		d.Parallelism = instances
 	})
@@ -81,7 +81,7 @@ func (g Grouping) apply(d *declaration) {
 		return
 	}
 	if d.Grouping != nil {
-		d.fail("has two groupings").WithHint("keep one")
+		d.fail("has two groupings").Hint("keep one")
 	}
 	if d.Grouping = &g.grouping; g.route != nil {
 		g.route(d)
@@ -113,7 +113,7 @@ func Custom[T any](choose func(row T, instances int) int) Grouping {
 	return Grouping{flow.Grouping{Kind: graph.Custom, Zone: true}, func(d *declaration) {
 		rows, fits := d.input.(*rowtype.Type[T])
 		if !fits {
-			d.fail("has a grouping for rows of %s, which it does not read", reflect.TypeFor[T]()).WithHint("change the type of the grouping's first parameter")
+			d.fail("has a grouping for rows of %s, which it does not read", reflect.TypeFor[T]()).Hint("change the type of the grouping's first parameter")
 		}
 		if d.sound(choose) {
 			d.Code.Router = typed.Route(rows, choose)

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -56,18 +57,44 @@ func TestAProgramBuildsInAnotherModule(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it links a program")
 	}
+	dir := newModule(t, "wordcount")
+	run(t, dir, "go", "build", "-ldflags=-w", "-o", "words.exe")
+	check(t, dir, filepath.Join(dir, "words.exe"), `{"word":"river","count":3}`)
+}
+
+func TestTheManualsFirstProgram(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it links a program")
+	}
+	manual, err := os.ReadFile("../docs/go.md")
+	require.NoError(t, err)
+	dir := newModule(t, "shops")
+	const testHead = `package main; import ("testing"; "time"; "github.com/headwater/headwater/headwatertest")` + "\n"
+	for name, start := range map[string]string{"main.go": "package main", "main_test.go": "func TestTakings", "sites.yaml": "sites:"} {
+		text := string(regexp.MustCompile("(?s)```\\w+\r?\n(" + start + ".*?)```").FindSubmatch(manual)[1])
+		if name == "main_test.go" {
+			text = testHead + text
+		}
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+	}
+	run(t, dir, "go", "test", "-vet=off")
+	run(t, dir, "go", "build", "-ldflags=-w", "-o", "takings.exe")
+	check(t, dir, filepath.Join(dir, "takings.exe"), `{"hour":"2025-03-01T09:00:00Z","item":"coffee","total":6.0}`)
+}
+
+// newModule copies a folder to a module of its own, outside the checkout.
+func newModule(t *testing.T, folder string) string {
 	const module = "github.com/headwater/headwater"
 	checkout, err := filepath.Abs("..")
 	require.NoError(t, err)
 	dir := t.TempDir()
-	require.NoError(t, os.CopyFS(dir, os.DirFS("wordcount")))
+	require.NoError(t, os.CopyFS(dir, os.DirFS(folder)))
 	// With the checkout's own requirements, all that the build needs has been downloaded.
 	for _, name := range []string{"go.mod", "go.sum"} {
 		text, err := os.ReadFile(filepath.Join(checkout, name))
 		require.NoError(t, err)
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), text, 0o600))
 	}
-	run(t, dir, "go", "mod", "edit", "-module", "example.com/words", "-require", module+"@v0.0.0", "-replace", module+"="+checkout)
-	run(t, dir, "go", "build", "-ldflags=-w", "-o", "words.exe")
-	check(t, dir, filepath.Join(dir, "words.exe"), `{"word":"river","count":3}`)
+	run(t, dir, "go", "mod", "edit", "-module", "example.com/job", "-require", module+"@v0.0.0", "-replace", module+"="+checkout)
+	return dir
 }

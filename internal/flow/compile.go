@@ -188,10 +188,8 @@ func (c *compiler) fail(err error) {
 }
 
 // refuse notes a mistake in an operation. format follows its title.
-func (c *compiler) refuse(o *operation, format string, args ...any) *diag.Error {
-	mistake := diag.Errorf(o.pos, "%s %s", o.title(), fmt.Sprintf(format, args...))
-	c.fail(mistake)
-	return mistake
+func (c *compiler) refuse(o *operation, format string, args ...any) Noted {
+	return Note(&c.err, diag.Errorf(o.pos, "%s %s", o.title(), fmt.Sprintf(format, args...)))
 }
 
 // add appends a node that only prepares or tidies up for an operation, and so runs where its rows are.

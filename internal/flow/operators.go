@@ -52,7 +52,7 @@ func (c *compiler) spread(o *operation) graph.Spread {
 	}
 	spread.Grouping, spread.Zone = o.Grouping.Kind, o.Grouping.Zone
 	if spread.Grouping == graph.Fields && len(o.Grouping.Fields) == 0 {
-		c.refuse(o, "is grouped by no fields").WithHint("name at least one")
+		c.refuse(o, "is grouped by no fields").Hint("name at least one")
 	}
 	for _, name := range o.Grouping.Fields {
 		spread.Fields = append(spread.Fields, c.column(o, o.inputs[0].names, name, "is grouped by"))
@@ -64,7 +64,7 @@ func (c *compiler) spread(o *operation) graph.Spread {
 func (c *compiler) column(o *operation, names []string, name, use string) int {
 	i := find(names, name)
 	if i < 0 {
-		c.refuse(o, "%s %q, but its rows have no such column", use, name).WithHint("%s", diag.Suggest(name, "columns", names))
+		c.refuse(o, "%s %q, but its rows have no such column", use, name).Hint("%s", diag.Suggest(name, "columns", names))
 	}
 	return max(i, 0)
 }
@@ -118,7 +118,7 @@ func (c *compiler) aggregate(o *operation) stream {
 		in.time = l.take(batch.Field{Name: graph.EndOfInput, Type: batch.Of(batch.Timestamp)})
 		in.node = c.project(o, in.node, append(graph.Columns(in.node.Schema), whole(batch.Timestamp, wholeInputTime)), l.schema)
 	case !in.timed():
-		c.refuse(o, "has windows of time, but its rows have no event time").WithHint("%s, or use windows by count, or WholeInput", untimedHint)
+		c.refuse(o, "has windows of time, but its rows have no event time").Hint("%s, or use windows by count, or WholeInput", untimedHint)
 		return stream{}
 	default:
 		windows = c.windows(o)
@@ -152,16 +152,16 @@ func (c *compiler) windows(o *operation) progress.Windows {
 	for _, span := range []int64{w.Size, w.Slide} {
 		if span <= 0 || span%1000 != 0 || span > progress.MaxSpan {
 			c.refuse(o, "has a window or slide of %s", time.Duration(span)*time.Microsecond).
-				WithHint("give whole milliseconds, from 1 ms to %s", progress.Span(progress.MaxSpan))
+				Hint("give whole milliseconds, from 1 ms to %s", progress.Span(progress.MaxSpan))
 			return w
 		}
 	}
 	if w.Slide > w.Size {
 		c.refuse(o, "has a slide, %s, that is longer than its windows, %s", progress.Span(w.Slide), progress.Span(w.Size)).
-			WithHint("Sliding takes the size first and the slide second; rows between such windows would be lost")
+			Hint("Sliding takes the size first and the slide second; rows between such windows would be lost")
 	} else if panes := w.Size / w.Pane(); panes > progress.MaxPanesPerWindow {
 		c.refuse(o, "has windows of %d panes, more than the limit of %d", panes, progress.MaxPanesPerWindow).
-			WithHint("use a longer slide, and one that divides the size")
+			Hint("use a longer slide, and one that divides the size")
 	}
 	return w
 }
@@ -172,7 +172,7 @@ func (c *compiler) process(o *operation) stream {
 	timed := o.inputs[0].timed() && o.inputs[len(o.inputs)-1].timed()
 	if !timed && !o.ArrivalOrder && slices.ContainsFunc(o.inputs, stream.timed) {
 		c.refuse(o, "has one input with event time and one without, so their rows have no order").
-			WithHint("%s, or take rows as they come with the option ArrivalOrder", untimedHint)
+			Hint("%s, or take rows as they come with the option ArrivalOrder", untimedHint)
 		return stream{}
 	}
 	var l layout

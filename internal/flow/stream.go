@@ -137,7 +137,7 @@ func (c *compiler) project(o *operation, input *graph.Node, exprs []*expr.Expr, 
 		converted, err := expr.Assign(e, schema[i].Type)
 		if err != nil {
 			c.refuse(o, "needs %s for its field %s, but gets %s", schema[i].Type, schema[i].Name, e.Type).
-				WithHint("change the field's type, or the column's with CAST")
+				Hint("change the field's type, or the column's with CAST")
 			return input
 		}
 		exprs[i] = converted

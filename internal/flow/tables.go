@@ -30,7 +30,7 @@ func find(names []string, name string) int {
 func (c *compiler) table(o *operation, columns batch.Schema) *graph.Table {
 	t := &graph.Table{Name: o.name, Pos: o.pos, Columns: columns, NotNull: make([]bool, len(columns)), Options: options(o.Options, o.pos)}
 	if _, scoped := t.Options.Find("scope"); scoped {
-		c.refuse(o, "has the option 'scope'").WithHint("in Go, put it in a local or regional task")
+		c.refuse(o, "has the option 'scope'").Hint("in Go, put it in a local or regional task")
 	}
 	c.fail(c.script.Reserve(t))
 	return t
@@ -45,9 +45,9 @@ func (c *compiler) source(o *operation) stream {
 		case c.err != nil:
 			return stream{}
 		case o.Columns[scan.Time].Type.Kind != batch.Timestamp:
-			c.refuse(o, "takes event time from %q, which is %s", e.Column, o.Columns[scan.Time].Type).WithHint("make that field a time.Time")
+			c.refuse(o, "takes event time from %q, which is %s", e.Column, o.Columns[scan.Time].Type).Hint("make that field a time.Time")
 		case e.Delay < 0 || e.Delay > progress.MaxSpan:
-			c.refuse(o, "lets rows be %s out of order", time.Duration(e.Delay)*time.Microsecond).WithHint("give from 0 to %s", progress.Span(progress.MaxSpan))
+			c.refuse(o, "lets rows be %s out of order", time.Duration(e.Delay)*time.Microsecond).Hint("give from 0 to %s", progress.Span(progress.MaxSpan))
 		}
 		out.time = []int{scan.Time}
 	}
@@ -61,7 +61,7 @@ func (c *compiler) sink(o *operation) {
 	in := o.inputs[0]
 	schema, op := in.rowSchema(), &graph.Sink{Scope: graph.Global}
 	if len(schema) == 0 {
-		c.refuse(o, "has rows with no fields").WithHint("give their type a field")
+		c.refuse(o, "has rows with no fields").Hint("give their type a field")
 	}
 	if o.Name != "" {
 		op.Table = c.table(o, schema)
@@ -99,7 +99,7 @@ func (c *compiler) query(o *operation) stream {
 			i = 0
 		}
 		if i < 0 {
-			c.refuse(o, "selects no column for the field %s", name).WithHint("name one with AS; %s", diag.Suggest(name, "columns", names))
+			c.refuse(o, "selects no column for the field %s", name).Hint("name one with AS; %s", diag.Suggest(name, "columns", names))
 			return stream{}
 		}
 		if exprs = append(exprs, columns[i]); i == at {
