@@ -35,10 +35,13 @@ type Plan struct {
 	Channels  []*Channel
 	Warnings  []*diag.Error
 	// Hubs names the hub of each group of connected queries, or is "" for one that needs none.
+	// After those come the sites that were chosen for regions, by group and then by region's name.
 	Hubs []string
 
 	digests  [][sha256.Size]byte
 	lineages []lineage
+	// The sites chosen for regions so far, and those that an earlier plan chose.
+	homes, keepHomes []string
 	// In a fleet, whose sites come and go:
 	fleetHub *topology.Site
 	named    []string
@@ -100,6 +103,9 @@ type Step struct {
 
 	// Timed says that a window lies downstream, so that watermarks must travel.
 	Timed bool
+	// Peaks says that a Process with event time lies downstream, so that its output must give the
+	// greatest watermark of any of its splits just before it ends.
+	Peaks bool
 	// Dormant says that no site has a source for it yet, or any more. Only a fleet has such steps.
 	Dormant bool
 	// Name is that of its section in a checkpoint, if it is a scan or a sink, or Holds. It depends
@@ -117,8 +123,8 @@ func (s *Step) Raw(p Placement) bool {
 	return scan && p == Central || s.origins
 }
 
-// New plans g over the sites of t. keepHubs, the Hubs of an earlier plan, keeps global tasks where
-// their state is although the links have changed.
+// New plans g over the sites of t. keepHubs, the Hubs of an earlier plan, keeps global and regional
+// tasks where their state is although the links have changed.
 func New(g *graph.Graph, t *topology.Topology, placement Placement, keepHubs ...string) (*Plan, error) {
 	return layOut(&Plan{Graph: g, Topology: t, Placement: placement}, keepHubs)
 }
@@ -144,6 +150,7 @@ func layOut(p *Plan, keepHubs []string) (*Plan, error) {
 		return nil, err
 	}
 	parts := components(g)
+	p.keepHomes = keepHubs[min(len(parts), len(keepHubs)):]
 	for i, nodes := range parts {
 		keep := ""
 		if i < len(keepHubs) {
@@ -161,6 +168,7 @@ func layOut(p *Plan, keepHubs []string) (*Plan, error) {
 			p.Hubs[i] = s.hub.Name
 		}
 	}
+	p.Hubs = append(p.Hubs, p.homes...)
 	p.warnOfRawRows()
 	return p, nil
 }

@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -232,4 +233,21 @@ func TestAnAggregateOfTheWholeInputDelaysNoSwitch(t *testing.T) {
 	g, err := compileProgram(t, programs["whole"])
 	require.NoError(t, err)
 	require.EqualValues(t, 8, plan.Boundary(7, g, g))
+}
+
+func TestARegionStaysWhereItsStateIs(t *testing.T) {
+	const sites = twoRegions + `- {name: d, tier: spoke, region: eu}
+links: [{between: [a, b], latency: 30ms}, {between: [a, d], latency: 10ms}, {between: [b, d], latency: 10ms}]`
+	first, err := planProgram(t, programs["regional"], sites, "auto")
+	require.NoError(t, err)
+	require.Equal(t, []string{"hub", "d"}, first.Hubs)
+
+	slower, err := planProgram(t, programs["regional"], strings.ReplaceAll(sites, "10ms", "90ms"), "auto")
+	require.NoError(t, err)
+	require.NotEqual(t, first.Fingerprint(), slower.Fingerprint())
+	for kept, want := range map[string]*plan.Plan{"d": first, "c": slower, "gone": slower} {
+		got, err := plan.New(slower.Graph, slower.Topology, plan.Auto, "hub", kept)
+		require.NoError(t, err)
+		require.Equal(t, want.Fingerprint(), got.Fingerprint(), kept)
+	}
 }

@@ -64,12 +64,24 @@ func (s *splitter) placeRegion(name string, feeders []*topology.Site) *region {
 		r.home = s.near(feeders[0])
 	default:
 		var site string
-		site, r.why = place.InRegion(t, name, siteNames(feeders))
+		site, r.why = s.plan.chooseHome(name, feeders)
 		if r.home = (location{t.Site(site), stageRegion}); s.plan.Placement == Central {
 			r.home = s.near(r.home.site)
 		}
 	}
 	return r
+}
+
+// chooseHome picks the site for the next region, unless the earlier plan's is still a member.
+func (p *Plan) chooseHome(region string, feeders []*topology.Site) (site, why string) {
+	site, why = place.InRegion(p.Topology, region, siteNames(feeders))
+	if i := len(p.homes); i < len(p.keepHomes) {
+		if kept := p.Topology.Site(p.keepHomes[i]); kept != nil && kept.Name != site && kept.Region == region {
+			site, why = kept.Name, kept.Name+" holds the state of the run so far"
+		}
+	}
+	p.homes = append(p.homes, site)
+	return site, why
 }
 
 func (s *splitter) regionOf(site *topology.Site) *region {
