@@ -29,6 +29,7 @@ func Tumbling(size time.Duration) Window { return Sliding(size, size) }
 func Sliding(size, slide time.Duration) Window { return Window{byTime, int64(size), int64(slide)} }
 
 // TumblingCount returns windows of so many rows of a key. The last may have fewer, when the input ends.
+// Its event time is then the one that [Context.SetTimer] says the input runs on to.
 func TumblingCount(size int) Window { return SlidingCount(size, size) }
 
 // SlidingCount returns a window after every slide rows of a key, over its last size rows, or as many

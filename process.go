@@ -28,8 +28,13 @@ func (c Context[K, S, U]) Clear() { c.call.Clear() }
 func (c Context[K, S, U]) Emit(row U) { c.call.Emit(row) }
 
 // SetTimer has the function for timers called for this key when event time reaches at, before any
-// row of that time. A key has at most one timer for each time. When the input ends all timers fire,
-// but those after the last row set no more.
+// row of that time. A key has at most one timer for each time.
+//
+// When the input ends, event time first runs on to the greatest watermark that any split upstream has
+// shown, even by rows that were filtered out, or to this operator's last row if that is later. (Windows
+// of time upstream move that watermark to the last instant of the first that is still open.) Then the
+// remaining timers fire, and SetTimer does nothing in them. So a timer that sets itself again fires
+// equally often, wherever and in whatever batches the pipeline runs.
 func (c Context[K, S, U]) SetTimer(at time.Time) { c.call.SetTimer(at) }
 
 // DeleteTimer removes the key's timer for that time, if it has one.

@@ -74,8 +74,10 @@ func (p *Plan) addTasks(s *splitter, component, components int) {
 	}
 	markOrigins(s.steps)
 	for _, step := range slices.Backward(s.steps) {
+		_, process := step.Node.Op.(*graph.Process)
 		for _, in := range step.Inputs {
 			in.Timed = in.Timed || step.Timed || step.windowed()
+			in.Peaks = in.Peaks || step.Peaks || process && step.windowed()
 		}
 	}
 }

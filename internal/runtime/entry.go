@@ -13,6 +13,7 @@ import (
 type entry struct {
 	next      operator.Operator
 	watermark progress.Time
+	peak      *peak     // Or nil.
 	holders   []*holder // The aggregates of this task that it feeds.
 	// The stream stands for its site's rows from one event time until another. Other versions of
 	// the pipeline count the rest.
@@ -24,13 +25,14 @@ func (e *entry) advance(to progress.Time) error {
 		return nil
 	}
 	e.watermark = to
-	return e.next.Advance(to)
+	return e.peak.pass(to, e.next)
 }
 
 // holder is an operator with state.
 type holder struct {
 	operator.Stateful
 	step *plan.Step
+	peak *peak // Of its output, or nil.
 	// While aligning:
 	slowest progress.Time // The least watermark of the entries that feed it.
 	weight  weight

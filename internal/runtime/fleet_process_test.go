@@ -130,3 +130,50 @@ func TestARetiredSiteHoldsNoRowOfAProcess(t *testing.T) {
 		require.Equal(t, input.links(func(e event) bool { return e.site == "a" }), readLines[link](t, dir, "links.jsonl"))
 	})
 }
+
+func TestTimersRunOnToTheGreatestWatermark(t *testing.T) {
+	type pulse struct{ Second int64 }
+	const last = 50 // The greatest watermark, at the end of a split that has only rows which are dropped.
+	eachSeed(t, 12, func(t *testing.T, seed uint64, r *rand.Rand) {
+		dir := t.TempDir()
+		writeFiles(t, dir, map[string]string{
+			"in/a-0.csv": "ts,id,note\n" + eventLine(last+delaySeconds, 0),
+			"in/a-1.csv": "ts,id,note\n" + eventLine(0, 1) + eventLine(10, 0),
+			"in/b-0.csv": "ts,id,note\n" + eventLine(1, 2) + eventLine(20, 0),
+		})
+		p := headwater.New()
+		rows := headwater.From[eventRow](p, "events", headwater.With{"connector": "filesystem", "format": "csv"},
+			headwater.EventTime("ts", delaySeconds*time.Second)).Filter(func(r eventRow) bool { return r.ID > 0 })
+		one := func(eventRow) struct{} { return struct{}{} }
+		if seed%2 == 1 { // Each site's copy ends on its own.
+			rows = headwater.Process(headwater.KeyBy(rows, one), func(c headwater.Context[struct{}, int, eventRow], r eventRow) error {
+				c.Emit(r)
+				return nil
+			}, nil, p.LocalTask("edge"))
+		}
+		type call = headwater.Context[struct{}, int, pulse]
+		again := func(c call, _ eventRow) error {
+			c.SetTimer(c.Time().Add(time.Second))
+			return nil
+		}
+		headwater.Process(headwater.KeyBy(rows, one), again, func(c call) error {
+			c.Emit(pulse{(c.Time().UnixMicro() - atSecond(0)) / 1e6})
+			return again(c, eventRow{})
+		}).To("pulses", headwater.File(dir+"/pulses.jsonl"))
+
+		run := newCountingRun(t, r, dir, counting("unused", 1, ""), "a", "b")
+		var err error
+		run.graph, err = flow.Of(p).Compile(dir)
+		require.NoError(t, err)
+		run.read("a", lineByLine(stopAt(1+r.IntN(5))))
+		run.read("a", turn{})
+		run.merge(turn{}) // The hub starts again between the ends of the two sites.
+		run.finish()
+
+		var want []pulse
+		for second := range int64(last + 1) {
+			want = append(want, pulse{second + 1})
+		}
+		require.Equal(t, want, readLines[pulse](t, dir, "pulses.jsonl"))
+	})
+}

@@ -25,13 +25,14 @@ func (t *Task) union(step *plan.Step, op operator.Operator) []operator.Operator 
 		schema := operator.PartialSchema(step.Node.Op.(*graph.Aggregate), step.Node.Inputs[0].Schema)
 		op = &lateGate{Operator: op, task: t, merge: merge, schema: schema, open: paneFilter{kept: batch.New(schema)}}
 	}
+	var greatest *peak
 	awake := 0
 	for _, in := range step.Inputs {
 		if !in.Dormant {
-			awake++
+			awake, greatest = awake+1, peakOf(in)
 		}
 	}
-	inputs := operator.Union(awake, op)
+	inputs := greatest.union(awake, op)
 	for i, in := range step.Inputs {
 		if in.Dormant {
 			inputs = slices.Insert(inputs, i, operator.Operator(rowsOnly{op}))

@@ -165,6 +165,9 @@ func (r *receiver) save(w *codec.Writer, _ bool) {
 		for _, at := range []progress.Time{e.watermark, e.from, e.until, r.inflows[i].taken, r.inflows[i].skip} {
 			w.Int(at)
 		}
+		if e.peak != nil {
+			w.Int(e.peak.at)
+		}
 	}
 }
 
@@ -174,6 +177,9 @@ func (r *receiver) load(saved [][]byte) error {
 		r.read(in)
 		for i, e := range r.streams {
 			e.watermark, e.from, e.until, r.inflows[i].taken, r.inflows[i].skip = in.Int(), in.Int(), in.Int(), in.Int(), in.Int()
+			if e.peak != nil {
+				e.peak.at = in.Int()
+			}
 		}
 	})
 }

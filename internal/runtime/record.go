@@ -32,10 +32,10 @@ func (t *Task) listParts() []part {
 		if t.fleet {
 			parts = append(parts, part{"share of " + s.step.Name, &s.share})
 		}
-		parts = append(parts, part{s.step.Name, s})
+		parts = append(append(parts, part{s.step.Name, s}), s.peak.parts(s.step)...)
 	}
 	for _, h := range slices.Backward(t.holders) {
-		parts = append(parts, part{h.step.Name, h})
+		parts = append(append(parts, part{h.step.Name, h}), h.peak.parts(h.step)...)
 	}
 	parts = append(parts, t.waits.parts()...)
 	peer := func(task *plan.Task) string { return fmt.Sprint(task.Site.Name, " ", task.Key) }

@@ -76,7 +76,7 @@ func (t *Task) resume() error {
 	}
 	for _, in := range t.inputs {
 		for _, e := range in.entries() {
-			if err := e.next.Advance(e.watermark); err != nil {
+			if err := e.peak.pass(e.watermark, e.next); err != nil {
 				return err
 			}
 		}

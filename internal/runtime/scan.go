@@ -252,6 +252,9 @@ func (s *scan) catchUp() error {
 	if s.task.surveys.stale = true; s.share.yielded && s.frontier.Low() == progress.End {
 		s.stopReading()
 	}
+	if s.latest != progress.Start {
+		s.peak.raise(min(s.latest-s.op.Delay, s.until)) // Later times are the next version's.
+	}
 	return s.advance(s.frontier.Low())
 }
 

@@ -152,6 +152,7 @@ type outStream struct {
 	*sender
 	index int
 	timed bool // If not, the receiver needs no watermark but the last.
+	peaks bool // Whether it needs the one before the last, too.
 	part  *batch.Batch
 }
 
@@ -183,6 +184,11 @@ func (o *outStream) rowByRow(b *batch.Batch) error {
 
 func (o *outStream) Advance(to progress.Time) error {
 	if to > o.watermarks[o.index] && (o.timed || to == progress.End) {
+		if o.peaks && to == progress.End { // A frame has one watermark for a stream.
+			if err := o.seal(); err != nil {
+				return err
+			}
+		}
 		o.begin()
 		o.watermarks[o.index] = to
 		o.builder.Advance(o.index, to)

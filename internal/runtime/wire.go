@@ -18,7 +18,7 @@ func (t *Task) wire(checkpointed bool) {
 	}
 	for _, s := range t.senders {
 		for i, receive := range s.channel.Streams {
-			ends[receive.Inputs[0]] = &outStream{sender: s, index: i, timed: receive.Timed}
+			ends[receive.Inputs[0]] = &outStream{sender: s, index: i, timed: receive.Timed, peaks: receive.Peaks}
 		}
 	}
 	entries := map[*plan.Step]*entry{}
@@ -40,16 +40,20 @@ func (t *Task) wire(checkpointed bool) {
 			next = readers[step][0]
 		}
 		if e := entries[step]; e != nil {
-			*e = entry{next: next, watermark: progress.Start, holders: holders[step], from: progress.Start, until: progress.End}
+			*e = entry{next: next, watermark: progress.Start, peak: peakOf(step), holders: holders[step], from: progress.Start, until: progress.End}
 			continue
 		}
 		op := ends[step]
 		if _, union := step.Node.Op.(*graph.Union); union && op == nil {
 			op = next
 		} else if op == nil {
-			op = t.newOperator(step, next, checkpointed)
+			var output *peak
+			if step.Holds() {
+				output = peakOf(step)
+			}
+			op = t.newOperator(step, output.before(next), checkpointed)
 			if stateful, ok := op.(operator.Stateful); ok {
-				h := &holder{Stateful: stateful, step: step}
+				h := &holder{Stateful: stateful, step: step, peak: output}
 				t.holders, holders[step] = append(t.holders, h), append(holders[step], h)
 			}
 		}

@@ -51,7 +51,7 @@ func TestRandomPrograms(t *testing.T) {
 				ways := configs(seed, p.Sites())
 				answers := make([]answer, len(ways))
 				for i, way := range ways {
-					first := slices.IndexFunc(ways, func(other config) bool { return other.alone == way.alone || !p.TiesBySite })
+					first := slices.IndexFunc(ways, func(other config) bool { return other.alone == way.alone || !p.BySite })
 					how := fmt.Sprintf("%s\nTo repeat it:\n  go test ./internal/testing/equivalence -run RandomPrograms -seed %d -cases 1",
 						describe(p, []config{ways[first], way}), seed)
 					answers[i] = runProgram(t, p, way, how)
@@ -61,7 +61,7 @@ func TestRandomPrograms(t *testing.T) {
 				count(&withResults, len(answers[0].Results) > 0)
 				count(&withLate, len(answers[0].Late) > 0)
 				count(&withRejected, len(answers[0].Rejected) > 0)
-				count(&alike, !p.TiesBySite)
+				count(&alike, !p.BySite)
 			})
 		}
 	})

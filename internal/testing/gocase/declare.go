@@ -29,6 +29,7 @@ type stream struct {
 	tables  uint8 // A bit for each source upstream.
 	derived bool  // Whether an operator with state is upstream.
 	apart   bool  // Whether a local or regional task is.
+	ending  bool  // Whether some event times depend on where the input of a site or region ends.
 	read    bool
 }
 
@@ -39,8 +40,8 @@ type builder struct {
 	tasks    map[level]*hw.Task
 	streams  []*stream
 
-	outline    []string
-	tiesBySite bool
+	outline []string
+	bySite  bool
 }
 
 func declare(seed, variant uint64) *builder {
@@ -48,6 +49,9 @@ func declare(seed, variant uint64) *builder {
 	for i, table := range tables {
 		delay := time.Duration(b.r.IntN(3)) * time.Second
 		rows := hw.From[Row](b.pipeline, table, hw.File("in/"+table+"-*.jsonl"), hw.EventTime("ts", delay))
+		if b.r.IntN(4) > 0 {
+			rows = rows.Filter(func(r Row) bool { return r.K != heartbeat })
+		}
 		b.streams, b.outline = append(b.streams, &stream{Stream: rows, name: table, tables: 1 << i}), append(b.outline, fmt.Sprint(table, " = source, delay ", delay))
 	}
 	for range 2 + b.r.IntN(6) {
@@ -64,7 +68,7 @@ func declare(seed, variant uint64) *builder {
 // input favours the latest streams, which makes chains.
 func (b *builder) input() stream {
 	s := b.streams[max(b.r.IntN(len(b.streams)), b.r.IntN(len(b.streams)))]
-	s.read = true
+	s.read, b.bySite = true, b.bySite || s.ending
 	return *s
 }
 
@@ -188,7 +192,8 @@ func (b *builder) aggregate() {
 	window, unit := hw.Sliding(time.Duration(size)*time.Second, time.Duration(slide)*time.Second), "s"
 	switch b.r.IntN(6) {
 	case 0, 1:
-		window, unit, b.tiesBySite = hw.SlidingCount(size, slide), "rows", b.tiesBySite || ties
+		window, unit, b.bySite = hw.SlidingCount(size, slide), "rows", b.bySite || ties
+		s.ending = size == slide && s.level < global
 	case 2: // Its results have no event time, so only a sink reads them.
 		whole := s
 		whole.Stream, whole.name = hw.Aggregate(hw.KeyBy(s.Stream, keyOf), hw.WholeInput(), summarise, options...), "all_"+s.name+fmt.Sprint("_", len(b.streams))
@@ -220,6 +225,12 @@ func flush(c call) error {
 	return nil
 }
 
+// pulse goes on until the end of the input stops it.
+func pulse(c call) error {
+	c.SetTimer(c.Time().Add(time.Second))
+	return flush(c)
+}
+
 func (b *builder) process() {
 	first := b.input()
 	s, second := first, (*stream)(nil)
@@ -227,17 +238,21 @@ func (b *builder) process() {
 		other := b.input()
 		s, second = s.with(other), &other
 	}
-	b.tiesBySite = b.tiesBySite || s.derived && s.apart
+	b.bySite = b.bySite || s.derived && s.apart
 	options, widest, where := b.place(&s)
 	keyOf, width := b.keyer(&s, widest)
+	onTimer, timers := flush, "single"
+	if b.r.IntN(2) == 0 {
+		onTimer, timers, b.bySite = pulse, "endless", b.bySite || s.level < global
+	}
 	var rows hw.Stream[Row]
 	if second == nil {
-		rows = hw.Process(hw.KeyBy(first.Stream, keyOf), fold(31), flush, options...)
+		rows = hw.Process(hw.KeyBy(first.Stream, keyOf), fold(31), onTimer, options...)
 	} else {
-		rows = hw.Process2(hw.KeyBy(first.Stream, keyOf), hw.KeyBy(second.Stream, keyOf), fold(31), fold(37), flush, options...)
+		rows = hw.Process2(hw.KeyBy(first.Stream, keyOf), hw.KeyBy(second.Stream, keyOf), fold(31), fold(37), onTimer, options...)
 	}
 	s.derived = true
-	b.add(s, rows, "process by %s keys in %s", width, where)
+	b.add(s, rows, "process with %s timers by %s keys in %s", timers, width, where)
 }
 
 // sink writes out/NAME-SCOPE, and then the site or region that all of a file's rows must be of.

@@ -31,9 +31,10 @@ type Row struct {
 type Case struct {
 	// Outline has a line for each operator.
 	Outline []string
-	// TiesBySite says that the answer of one site may differ: rows that several copies of an operator
-	// have made reach another that takes them in order, and equal times go by the copies' sites.
-	TiesBySite bool
+	// BySite says that the answer of one site may differ. Either rows that several copies of an
+	// operator have made reach another that takes them in order, and equal times go by the copies'
+	// sites; or results depend on where the input ends, and each copy has an end of its own.
+	BySite bool
 
 	seed   uint64
 	sites  []site
@@ -46,6 +47,9 @@ type site struct {
 	hub          bool
 	tables       []string
 }
+
+// heartbeat is the key of rows that move a watermark, and that most pipelines then drop.
+const heartbeat = "beat"
 
 var tables = []string{"a", "b"}
 
@@ -74,18 +78,25 @@ func Generate(seed uint64) *Case {
 		c.sites = append(c.sites, s)
 	}
 	b := declare(seed, 0)
-	c.Outline, c.TiesBySite = b.outline, b.tiesBySite
+	c.Outline, c.BySite = b.outline, b.bySite
 	return c
 }
 
-// randomRows makes a split with many equal times, and some rows that are far out of order.
+// randomRows makes a split with many equal times, and some rows that are far out of order. Most
+// end with a heartbeat, well after the other rows.
 func randomRows(r *rand.Rand, s site) string {
 	var text strings.Builder
 	at := int64(1_700_000_000)
+	write := func(at int64, k string) {
+		fmt.Fprintf(&text, `{"ts":%q,"site":%q,"region":%q,"k":%q,"v":%d}`+"\n",
+			time.Unix(at, 0).UTC().Format(time.RFC3339), s.name, s.region, k, r.IntN(100))
+	}
 	for range r.IntN(25) {
 		at += pick[int64](r, 0, 0, 1, 1, 3)
-		fmt.Fprintf(&text, `{"ts":%q,"site":%q,"region":%q,"k":%q,"v":%d}`+"\n",
-			time.Unix(at-pick[int64](r, 0, 0, 0, 0, 0, 1, 2, 9), 0).UTC().Format(time.RFC3339), s.name, s.region, pick(r, "x", "y", "z"), r.IntN(100))
+		write(at-pick[int64](r, 0, 0, 0, 0, 0, 1, 2, 9), pick(r, "x", "y", "z"))
+	}
+	if r.IntN(4) > 0 {
+		write(at+10+r.Int64N(20), heartbeat)
 	}
 	return text.String()
 }
