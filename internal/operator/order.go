@@ -40,7 +40,7 @@ func (o *orderer) Rows(b *batch.Batch) error {
 	for range b.Len {
 		splits.AppendText(o.split)
 	}
-	appendRepeated(o.added.Columns[2], 0, b.Len)
+	appendRepeated(o.added.Columns[2], int64(o.Rank), b.Len)
 	mirror(&o.view, b, b.Columns)
 	o.view.Columns = append(o.view.Columns, o.added.Columns...)
 	return o.Next.Rows(&o.view)

@@ -17,6 +17,8 @@ type Context struct {
 	Discards Discards
 	Budget   *Budget
 	Next     Operator
+	// Rank orders the rows of a site's nodes whose own splits have equal names.
+	Rank int
 }
 
 func (c Context) input() batch.Schema { return c.Node.Inputs[0].Schema }

@@ -95,7 +95,7 @@ func FuzzWhatAnAssistantHears(f *testing.F) {
 	tm, k := smallCrew(f)
 	_, items := realReport(f, tm)
 	t := tm.task
-	hello := func(step *plan.Step) []byte { return job{step.Name, shapeOf(t.plan, step), 2}.encode() }
+	hello := func(step *plan.Step) []byte { return job{step.Name, shapeOf(t.plan, step), 2, 0}.encode() }
 	h := &hand{line: &line{}}
 	h.give(tm.splits[0], 0, true)
 	savedSplit{name: "gone"}.write(h.put(tagGone))

@@ -26,9 +26,9 @@ type line struct {
 }
 
 // call gives a node its part of a scan or of a keyed step.
-func (f *foreman) call(node string, step *plan.Step) (*line, error) {
+func (f *foreman) call(node string, step *plan.Step, rank int) (*line, error) {
 	l, t := &line{foreman: f, node: node, heard: make(chan []byte, 1)}, f.task
-	hello := job{step: step.Name, shape: shapeOf(t.plan, step), shards: f.shards()}.encode()
+	hello := job{step: step.Name, shape: shapeOf(t.plan, step), shards: f.shards(), rank: rank}.encode()
 	if node == f.Self {
 		near, far := newPipe()
 		l.talk = near

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"hash/fnv"
+	"math"
 
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/codec"
@@ -22,6 +23,7 @@ type job struct {
 	step   string // Its name.
 	shape  uint64
 	shards int // Of each keyed step.
+	rank   int // Of a reader, among the nodes that have splits of their own of its table.
 }
 
 func (j job) encode() []byte {
@@ -30,6 +32,7 @@ func (j job) encode() []byte {
 	w.String(j.step)
 	w.Uint(j.shape)
 	w.Uint(uint64(j.shards - 1))
+	w.Uint(uint64(j.rank))
 	return w.Buf
 }
 
@@ -38,7 +41,7 @@ func parseJob(hello []byte) (job, error) {
 	if version := r.Uint(); r.Err() == nil && version != crewVersion {
 		return job{}, fmt.Errorf("it speaks version %d, and the task's owner version %d; run one release on all nodes of the site", crewVersion, version)
 	}
-	j := job{step: r.String(), shape: r.Uint(), shards: 1 + readIndex(r, operator.KeyGroups)}
+	j := job{step: r.String(), shape: r.Uint(), shards: 1 + readIndex(r, operator.KeyGroups), rank: readIndex(r, math.MaxUint16)}
 	return j, r.Err()
 }
 

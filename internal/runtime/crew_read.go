@@ -117,7 +117,9 @@ func (sc *scout) wireFronts() operator.Operator {
 		feed(step, sc.newOutlet(i, step))
 	}
 	for _, step := range slices.Backward(stateless) {
-		feed(step, sc.newStateless(step, &sc.discards, next(step)))
+		c := sc.operatorContext(step, &sc.discards, next(step))
+		c.Rank = sc.rank
+		feed(step, newStateless(c))
 	}
 	return next(sc.scan.step)
 }

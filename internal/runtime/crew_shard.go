@@ -175,7 +175,7 @@ func (k *sharded) Save(w *codec.Writer, all bool) {
 
 func (k *sharded) Load(saved [][]byte) error {
 	for _, node := range k.foreman.Nodes[:k.foreman.shards()] {
-		l, err := k.foreman.call(node, k.step)
+		l, err := k.foreman.call(node, k.step, 0)
 		if err != nil {
 			return err
 		}

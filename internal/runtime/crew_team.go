@@ -105,10 +105,11 @@ func (s farSource) Open() (splits []connector.Split, err error) {
 // enlist makes a node a reader, and returns the splits that it has.
 func (tm *team) enlist(node string) (listed []*farSplit, err error) {
 	h := &hand{team: tm, low: progress.End}
+	rank := 0
 	if !tm.Shared {
-		h.own = node
+		h.own, rank = node, slices.Index(slices.Sorted(slices.Values(tm.Nodes)), node)
 	}
-	if h.line, err = tm.foreman.call(node, tm.step); err != nil {
+	if h.line, err = tm.foreman.call(node, tm.step, rank); err != nil {
 		return nil, err
 	}
 	tm.hands = append(tm.hands, h)

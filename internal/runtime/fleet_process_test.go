@@ -177,3 +177,20 @@ func TestTimersRunOnToTheGreatestWatermark(t *testing.T) {
 		require.Equal(t, want, readLines[pulse](t, dir, "pulses.jsonl"))
 	})
 }
+
+func TestEqualSplitsOfTwoNodesHaveOneOrder(t *testing.T) {
+	for _, first := range []string{"n1", "n2"} {
+		t.Run(first, func(t *testing.T) {
+			t.Parallel()
+			dir, header := t.TempDir(), "ts,id,note\n"
+			writeFiles(t, dir, map[string]string{
+				"n1/in/a-0.csv": header + eventLine(1, 3) + eventLine(1, 9),
+				"n2/in/a-0.csv": header + eventLine(1, 6) + eventLine(1, 12),
+			})
+			c := withCrew(newLinkingRun(t, rand.New(rand.NewPCG(1, 1)), dir, "a")).apart()
+			c.on(ownFiles(first, first)).readSome(2, 1, runtime.Terms{}) // Its rows arrive first.
+			c.on(ownFiles(first, "n1", "n2")).finish()
+			require.Equal(t, []link{{3, 0}, {6, 3}, {9, 6}, {12, 9}}, readLines[link](t, dir, "links.jsonl"))
+		})
+	}
+}

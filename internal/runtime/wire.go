@@ -79,7 +79,7 @@ func (t *Task) newOperator(step *plan.Step, next operator.Operator, checkpointed
 	}
 	op, aggregates := step.Node.Op.(*graph.Aggregate)
 	if !aggregates {
-		return t.newStateless(step, &t.discards, next)
+		return newStateless(t.operatorContext(step, &t.discards, next))
 	}
 	c := t.operatorContext(step, &t.discards, t.stamped(step, next))
 	if t.foreman != nil && !t.waits.drafts(step) {
@@ -90,9 +90,8 @@ func (t *Task) newOperator(step *plan.Step, next operator.Operator, checkpointed
 	})
 }
 
-func (t *Task) newStateless(step *plan.Step, discards operator.Discards, next operator.Operator) operator.Operator {
-	c := t.operatorContext(step, discards, next)
-	switch op := step.Node.Op.(type) {
+func newStateless(c operator.Context) operator.Operator {
+	switch op := c.Node.Op.(type) {
 	case *graph.Filter:
 		return operator.NewFilter(c, op)
 	case *graph.Project:
@@ -106,7 +105,7 @@ func (t *Task) newStateless(step *plan.Step, discards operator.Discards, next op
 	case *graph.OnTime:
 		return operator.NewOnTime(c, op)
 	case *graph.Union:
-		return next
+		return c.Next
 	default:
 		panic(fmt.Sprintf("the plan has a step for a %T", op))
 	}
