@@ -25,8 +25,8 @@ var (
 )
 
 // Codec writes all of a T as bytes, unexported fields included. Equal values have equal bytes, on
-// every CPU. Memory that two parts of a value share comes back as two copies, and a time in a zone
-// other than UTC or Local comes back with that zone's offset but not its rules.
+// every CPU. Memory that two parts of a value share comes back as two copies, and a time whose
+// location cannot be loaded by its name comes back with its offset but not its rules.
 //
 // It is safe for concurrent use.
 type Codec[T any] struct {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
-	"time"
 	"unsafe"
 )
 
@@ -219,43 +218,6 @@ func read64(r *reader, p unsafe.Pointer) {
 	if b := r.take(8); b != nil {
 		*(*uint64)(p) = binary.LittleEndian.Uint64(b)
 	}
-}
-
-// The zones of a stored time. The first two come back equal by ==, as the keys of a map must.
-const (
-	zoneUTC = iota
-	zoneLocal
-	zoneFixed
-	zones
-)
-
-func writeTime(w *writer, p unsafe.Pointer) {
-	t := *(*time.Time)(p)
-	w.int(t.Unix())
-	w.uint(uint64(t.Nanosecond()))
-	switch t.Location() {
-	case time.UTC:
-		w.uint(zoneUTC)
-	case time.Local:
-		w.uint(zoneLocal)
-	default:
-		name, offset := t.Zone()
-		w.uint(zoneFixed)
-		w.int(int64(offset))
-		w.text(name)
-	}
-}
-
-func readTime(r *reader, p unsafe.Pointer) {
-	t := time.Unix(r.int(), int64(r.below(1e9)))
-	switch r.below(zones) {
-	case zoneUTC:
-		t = t.UTC()
-	case zoneFixed:
-		offset := int(r.int())
-		t = t.In(time.FixedZone(string(r.text()), offset))
-	}
-	*(*time.Time)(p) = t
 }
 
 func methodCoder(t reflect.Type, m *methods, path string) coder {
