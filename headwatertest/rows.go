@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/headwater/headwater/internal/batch"
@@ -135,11 +134,9 @@ func written[T any](f *Fleet, site, sink string) []T {
 // fit returns the columns of b that another schema names, in its types.
 func fit(b *batch.Batch, from, to batch.Schema) (*batch.Batch, error) {
 	fitted := &batch.Batch{Len: b.Len}
-	for _, field := range to {
-		i := slices.IndexFunc(from, func(f batch.Field) bool { return strings.EqualFold(f.Name, field.Name) })
-		if len(from) == 1 && len(to) == 1 {
-			i = 0
-		} else if i < 0 {
+	for at, i := range rowtype.Match(from.Names(), to.Names()) {
+		field := to[at]
+		if i < 0 {
 			return nil, fmt.Errorf("nothing gives the column %q; %s", field.Name, diag.Suggest(field.Name, "columns", from.Names()))
 		}
 		e, err := expr.Assign(expr.Column(i, from[i]), field.Type)

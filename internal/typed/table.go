@@ -17,18 +17,11 @@ import (
 // fitting has, for each of some columns, the expression that makes it of others.
 type fitting []*expr.Expr
 
-// fitColumns makes each of to of the column of from that has its name. A type that is not a struct
-// has one column, which matches a table's only column of any name. lacks words a missing name.
+// fitColumns makes each of to of the column of from that matches it. lacks words a missing name.
 func fitColumns(from, to batch.Schema, lacks string) (f fitting, used []bool, problem string) {
 	used = make([]bool, len(from))
-	for _, want := range to {
-		i := slices.IndexFunc(from, func(f batch.Field) bool { return f.Name == want.Name })
-		if i < 0 {
-			i = slices.IndexFunc(from, func(f batch.Field) bool { return strings.EqualFold(f.Name, want.Name) })
-		}
-		if len(from) == 1 && len(to) == 1 && (from[0].Name == "value" || want.Name == "value") {
-			i = 0
-		}
+	for at, i := range rowtype.Match(from.Names(), to.Names()) {
+		want := to[at]
 		if i < 0 {
 			return nil, nil, fmt.Sprintf(lacks, want.Name)
 		}
