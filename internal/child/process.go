@@ -78,7 +78,7 @@ func start(ctx context.Context, c Config, s *service) (*process, error) {
 	go p.watch(ctx, limits)
 	o := order{
 		Job: c.Job, Dir: c.Dir, Site: c.Task.Site.Name, Region: c.Task.Site.Region, Node: c.Node,
-		Options: map[string]option.List{}, Task: c.Task.ID, Plan: digest(c.Plan), Patience: limits,
+		Options: map[string]option.List{}, Task: c.Task.ID, Plan: c.Plan.Fingerprint(), Patience: limits,
 	}
 	for table, options := range c.Options {
 		o.Options[table] = portable(options, c.Dir)

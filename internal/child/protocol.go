@@ -7,12 +7,9 @@ package child
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"path/filepath"
 	"slices"
-
-	"github.com/zeebo/xxh3"
 
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/checkpoint"
@@ -120,12 +117,8 @@ type order struct {
 	Dir, Site, Region, Node string
 	Options                 map[string]option.List // The node's, by table.
 	Task                    int                    // Its ID.
-	Plan                    uint64                 // From digest.
+	Plan                    uint64                 // Its fingerprint.
 	Patience                patience
-}
-
-func digest(p *plan.Plan) uint64 {
-	return xxh3.HashString(fmt.Sprintln(p.Fingerprint(), p.Graph.String()))
 }
 
 // layOut plans g as the agent has.

@@ -137,7 +137,7 @@ func (s *servant) layOut(body []byte) (err error) {
 	if err != nil {
 		return err
 	}
-	if s.plan, err = s.order.layOut(g); err == nil && digest(s.plan) != s.order.Plan {
+	if s.plan, err = s.order.layOut(g); err == nil && s.plan.Fingerprint() != s.order.Plan {
 		err = errors.New("the program makes another plan than the node, as it was built with another release; " + sameRelease)
 	}
 	return err

@@ -17,6 +17,10 @@ import (
 // instance that takes one row at a time, however many instances share the keys.
 type Process struct {
 	Context
+	// Until returns the event time from which the next version of the pipeline gets the rows. Timers
+	// from then on never fire, as those rows might have deleted them.
+	Until func() progress.Time
+
 	op     *graph.Process
 	sorter *sorter // Nil if rows are taken as they come.
 	lanes  []*lane
@@ -41,7 +45,7 @@ type Process struct {
 // NewProcess returns the operator for a graph.Process.
 func NewProcess(c Context, op *graph.Process) *Process {
 	p := &Process{
-		Context: c, op: op,
+		Context: c, op: op, Until: func() progress.Time { return progress.End },
 		watermark: progress.Start, announced: progress.Start, latest: progress.Start,
 		packed: batch.NewColumn(batch.Of(batch.String)), dealt: make([][]uint32, max(op.Instances, 1)),
 	}
@@ -183,6 +187,7 @@ func (p *Process) catchUp(to progress.Time) error {
 
 // play has each lane do its part of a round, and merges what they make.
 func (p *Process) play(r round, rows []uint32) error {
+	r.until = max(p.Until(), progress.Start+1)
 	p.round = r
 	p.deal(r.rows, rows)
 	for i, l := range p.lanes {

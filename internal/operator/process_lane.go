@@ -23,7 +23,8 @@ const (
 // round is some work that all lanes finish before the next begins.
 type round struct {
 	rows    *batch.Batch  // Or nil.
-	through progress.Time // The timers up to it fire.
+	through progress.Time // The timers up to it fire,
+	until   progress.Time // but none from here on.
 }
 
 // lane is one instance of a Process: its keys, and the calls that are theirs. While it works it only
@@ -121,7 +122,9 @@ func (l *lane) decode() {
 }
 
 // due reports whether a timer is at or before a time.
-func (l *lane) due(at progress.Time) bool { return len(l.queue) > 0 && l.queue[0].timers[0] <= at }
+func (l *lane) due(at progress.Time) bool {
+	return len(l.queue) > 0 && l.queue[0].timers[0] <= min(at, l.round.until-1)
+}
 
 // step makes the next call of the round, and reports whether there was one.
 func (l *lane) step() bool {

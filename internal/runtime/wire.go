@@ -70,7 +70,31 @@ func (t *Task) wire(checkpointed bool) {
 			}
 		}
 	}
+	for _, h := range t.holders {
+		if process, ok := h.Stateful.(*operator.Process); ok {
+			process.Until = t.until(h)
+		}
+	}
 	t.startWaits()
+}
+
+// until returns a function that says when the first of a holder's inputs passes to the next version.
+func (t *Task) until(h *holder) func() progress.Time {
+	var feeding []*entry
+	for _, in := range t.inputs {
+		for _, e := range in.entries() {
+			if slices.Contains(e.holders, h) {
+				feeding = append(feeding, e)
+			}
+		}
+	}
+	return func() progress.Time {
+		first := progress.End
+		for _, e := range feeding {
+			first = min(first, e.until)
+		}
+		return first
+	}
 }
 
 func (t *Task) newOperator(step *plan.Step, next operator.Operator, checkpointed bool) operator.Operator {
@@ -114,5 +138,5 @@ func newStateless(c operator.Context) operator.Operator {
 func (t *Task) operatorContext(step *plan.Step, discards operator.Discards, next operator.Operator) operator.Context {
 	env := t.env(step)
 	env.Missing = func() string { return t.waits.missing }
-	return operator.Context{Node: step.Node, Env: env, Discards: discards, Budget: &t.budget, Next: next}
+	return operator.Context{Node: step.Node, Env: env, Discards: discards, Budget: &t.budget, Next: next, Life: t.life.ctx, Here: t.Plan.Site.Name}
 }
