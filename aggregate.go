@@ -89,6 +89,7 @@ func Aggregate[K comparable, T, A, R any, PA Accumulator[T, A]](
 		spanned = func(key K, _, _ time.Time, summary *A) R { return result(key, Span{}, summary) }
 	}
 	d.Code.Accumulate, d.Partial, d.Shape, err = typed.Accumulate[T, A, PA](s.stream.rows())
+	d.Shape += " by " + s.keys.Shape()
 	d.check(err)
 	d.Code.Mapper, err = typed.Results(s.keys, out, spanned)
 	d.check(err)

@@ -27,6 +27,10 @@ func TestAnImpossiblePipelineIsRefusedWithItsLineAndReason(t *testing.T) {
 		`operator "filter#1" of local task "edge" has a shuffle grouping, by which rows would leave their site`: func(p pipeline) {
 			events(p).Filter(keep, p.LocalTask("edge"), headwater.Shuffle()).Print()
 		},
+		`operator "filter#1" has a fields grouping, by which rows would leave their site`: func(p pipeline) {
+			events(p).Filter(keep, headwater.Fields("key")).Print()
+		},
+		`sink "print#1" cannot be in local task "edge"`: func(p pipeline) { events(p).Print(p.LocalTask("edge")) },
 		`local task "second" has no source: its operator "filter#2" reads only other tasks`: func(p pipeline) {
 			events(p).Filter(keep, p.LocalTask("first")).Filter(keep, p.LocalTask("second")).Print()
 		},
@@ -38,7 +42,7 @@ func TestAnImpossiblePipelineIsRefusedWithItsLineAndReason(t *testing.T) {
 		`cannot have a parallelism of 0`:          func(p pipeline) { p.LocalTask("a", headwater.Parallelism(0)) },
 		`the parallelism cannot be 1000`:          func(p pipeline) { events(p).Filter(keep, headwater.Parallelism(1000)) },
 		`is grouped by "kye", but its rows have`:  func(p pipeline) { events(p).Filter(keep, headwater.Fields("kye")) },
-		`has a grouping for rows of int`:          func(p pipeline) { events(p).Filter(keep, headwater.Custom(func(int, int) int { return 0 })) },
+		`has a grouping for rows of int`:          func(p pipeline) { events(p).Filter(keep, headwater.CustomGrouping(func(int, int) int { return 0 })) },
 		`aggregate does not take a Grouping`:      func(p pipeline) { sumOver(events(p), headwater.WholeInput(), headwater.Shuffle()) },
 		`filter does not take EventTime`:          func(p pipeline) { events(p).Filter(keep, headwater.EventTime("time", 0)) },
 		`filter has a function that is nil`:       func(p pipeline) { events(p).Filter(nil) },

@@ -48,7 +48,7 @@ func (c Context[K, S, U]) Instance() Instance { return instanceOf(c.call.Instanc
 //
 // Rows come in the order of their event times, then of their splits' names and their positions, so
 // each waits until the watermark has passed it. One that is behind its own split's watermark is
-// late. Rows without event time, or with the option [ArrivalOrder], come as they arrive.
+// late. Rows from a source without event time, or with the option [ArrivalOrder], come as they arrive.
 //
 // Unless it is in a local or regional [Task], it runs at the hub, and its input crosses the WAN.
 //

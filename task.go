@@ -88,11 +88,11 @@ func (g Grouping) apply(d *declaration) {
 	}
 }
 
-// Shuffle deals rows evenly to all instances. A local or regional task refuses it, as rows would leave.
+// Shuffle deals rows evenly to all instances. It is only for a global task, as rows leave their sites.
 func Shuffle() Grouping { return Grouping{grouping: flow.Grouping{Kind: graph.Shuffle}} }
 
-// Fields gives rows that are equal in the named fields to one of all instances. A local or regional
-// task refuses it, as rows would leave.
+// Fields gives rows that are equal in the named fields to one of all instances. It is only for a
+// global task, as rows leave their sites.
 func Fields(names ...string) Grouping {
 	return Grouping{grouping: flow.Grouping{Kind: graph.Fields, Fields: names}}
 }
@@ -107,9 +107,9 @@ func ZoneFields(names ...string) Grouping {
 	return Grouping{grouping: flow.Grouping{Kind: graph.Fields, Zone: true, Fields: names}}
 }
 
-// Custom gives each row to the instance that choose returns, from 0 to instances-1, in the copy of
-// the operator that the row has reached.
-func Custom[T any](choose func(row T, instances int) int) Grouping {
+// CustomGrouping gives each row to the instance that choose returns, from 0 to instances-1, in the
+// copy of the operator that the row has reached.
+func CustomGrouping[T any](choose func(row T, instances int) int) Grouping {
 	return Grouping{flow.Grouping{Kind: graph.Custom, Zone: true}, func(d *declaration) {
 		rows, fits := d.input.(*rowtype.Type[T])
 		if !fits {

@@ -14,6 +14,7 @@ const (
 	MaxSteps       = 10_000
 	MaxParallelism = 256
 	maxNameBytes   = 128
+	maxBranches    = 1 << 30
 )
 
 // inputs gives the least and the most that each kind of step has.

@@ -30,6 +30,7 @@ type operation struct {
 	*Step
 	index     int
 	name      string // The user's, or one like "map#2".
+	shape     string
 	pos       diag.Pos
 	task      *graph.Task
 	instances int
@@ -129,10 +130,10 @@ func (c *compiler) operations() []*operation {
 	for _, task := range c.Tasks {
 		parallelism[task.Name] = task.Parallelism
 	}
-	all := make([]*operation, len(c.Steps))
+	all, shapes := make([]*operation, len(c.Steps)), c.shapes()
 	for i := range c.Steps {
 		step := &c.Steps[i]
-		o := &operation{Step: step, index: i, name: step.Name, pos: step.At.in(c.dir), task: c.tasks[step.Task], instances: step.Parallelism}
+		o := &operation{Step: step, index: i, name: step.Name, shape: shapes[i], pos: step.At.in(c.dir), task: c.tasks[step.Task], instances: step.Parallelism}
 		if verbs[step.Verb]++; o.name == "" {
 			o.name = fmt.Sprintf("%s#%d", step.Verb, verbs[step.Verb])
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/headwater/headwater/internal/expr"
 	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/progress"
+	"github.com/headwater/headwater/internal/rowtype"
 )
 
 const untimedHint = "give each of its sources the option EventTime"
@@ -18,7 +19,7 @@ const untimedHint = "give each of its sources the option EventTime"
 // function lowers a step that takes one row at a time.
 func (c *compiler) function(o *operation) stream {
 	in := o.inputs[0]
-	carried, out := carrier{from: in}, stream{names: in.names}
+	carried, out := carrier{from: in}, stream{names: in.names, branches: in.branches}
 	switch o.Kind {
 	case Map:
 		out.row, out.names = carried.take(o.Columns...), o.Columns.Names()
@@ -62,7 +63,7 @@ func (c *compiler) spread(o *operation) graph.Spread {
 
 // column finds a field by its column's name or by its own.
 func (c *compiler) column(o *operation, names []string, name, use string) int {
-	i := find(names, name)
+	i := rowtype.Find(names, name)
 	if i < 0 {
 		c.refuse(o, "%s %q, but its rows have no such column", use, name).Hint("%s", diag.Suggest(name, "columns", names))
 	}
@@ -70,8 +71,8 @@ func (c *compiler) column(o *operation, names []string, name, use string) int {
 }
 
 func (c *compiler) union(o *operation) stream {
-	timed := !slices.ContainsFunc(o.inputs, func(in stream) bool { return !in.timed() })
-	ordered := timed && c.ordered[o.index]
+	timed, ordered := alike(o.inputs)
+	ordered = ordered && c.ordered[o.index]
 	var l layout
 	out := stream{names: o.inputs[0].names, row: l.take(o.inputs[0].rowSchema()...)}
 	// Event time stays in its field, where SQL can name it, if all inputs have it there.
@@ -88,13 +89,16 @@ func (c *compiler) union(o *operation) stream {
 		out.order = l.take(graph.OrderColumns...)
 	}
 	var inputs []*graph.Node
-	for i, in := range o.inputs {
+	for _, in := range o.inputs {
 		exprs := in.refs(in.row)
 		if timed && field < 0 {
 			exprs = append(exprs, in.refs(in.time)...)
 		}
 		if ordered {
-			exprs = append(exprs, c.branch(in, i, len(o.inputs))...)
+			exprs = append(exprs, c.branch(in, out.branches)...)
+			if out.branches += in.branches; out.branches > maxBranches {
+				c.refuse(o, "can be reached by more than %d ways", maxBranches).Hint("use fewer unions of a stream with itself")
+			}
 		}
 		inputs = append(inputs, c.project(o, in.node, exprs, l.schema))
 	}
@@ -124,7 +128,7 @@ func (c *compiler) aggregate(o *operation) stream {
 		windows = c.windows(o)
 	}
 	state := batch.Field{Name: "accumulator", Type: batch.Type{Kind: batch.String, Form: batch.Binary}}
-	call := graph.Call{Function: aggregate.Planned(state.Type, o.Partial), Name: "GO " + o.Shape, Args: in.row, Text: o.name}
+	call := graph.Call{Function: aggregate.Planned(state.Type, o.Partial), Name: "GO " + o.shape, Args: in.row, Text: o.name}
 	if o.Code.Accumulate != nil {
 		call.Function = o.Code.Accumulate(o.name, o.instances)
 	}
@@ -138,7 +142,7 @@ func (c *compiler) aggregate(o *operation) stream {
 	groups = c.stamp(o, groups, o.Verb, slices.Concat(bounds[:2], groups.key))
 
 	carried := carrier{from: groups}
-	out := stream{names: o.Columns.Names(), row: carried.take(o.Columns...)}
+	out := stream{names: o.Columns.Names(), row: carried.take(o.Columns...), branches: 1}
 	out.time, out.order = carried.keepTime(), carried.keep(groups.order)
 	out.node = c.place(o, &graph.Func{
 		Verb: "finish", Reads: slices.Concat(bounds[:2], groups.key, groups.row), Carry: carried.carry,
@@ -169,14 +173,14 @@ func (c *compiler) windows(o *operation) progress.Windows {
 // process lowers to a graph.Process. Two inputs reach it as one union, in which a row has NULL in
 // the other input's columns.
 func (c *compiler) process(o *operation) stream {
-	timed := o.inputs[0].timed() && o.inputs[len(o.inputs)-1].timed()
+	timed, ordered := alike(o.inputs)
 	if !timed && !o.ArrivalOrder && slices.ContainsFunc(o.inputs, stream.timed) {
 		c.refuse(o, "has one input with event time and one without, so their rows have no order").
 			Hint("%s, or take rows as they come with the option ArrivalOrder", untimedHint)
 		return stream{}
 	}
 	var l layout
-	op := &graph.Process{Verb: strings.TrimSpace(o.Verb + " " + o.Detail), Time: -1, Side: -1, Shape: o.Shape, Instances: o.instances, New: o.Code.Processor}
+	op := &graph.Process{Verb: strings.TrimSpace(o.Verb + " " + o.Detail), Time: -1, Side: -1, Shape: o.shape, Instances: o.instances, New: o.Code.Processor}
 	op.Keys = l.take(o.inputs[0].fields(o.inputs[0].key)...)
 	for _, in := range o.inputs {
 		op.Reads = append(op.Reads, l.take(in.rowSchema()...))
@@ -192,7 +196,7 @@ func (c *compiler) process(o *operation) stream {
 	} else if timed {
 		op.Time = op.Reads[0][field]
 	}
-	if timed && !o.ArrivalOrder {
+	if ordered && !o.ArrivalOrder {
 		op.Order = l.take(graph.OrderColumns...)
 	}
 	var inputs []*graph.Node
@@ -215,7 +219,7 @@ func (c *compiler) process(o *operation) stream {
 	}
 
 	var made layout
-	out := stream{names: o.Columns.Names(), row: made.take(o.Columns...)}
+	out := stream{names: o.Columns.Names(), row: made.take(o.Columns...), branches: 1}
 	if timed {
 		out.time, out.order = made.take(timeField), made.take(graph.OrderColumns...)
 	}

@@ -19,6 +19,8 @@ type stream struct {
 	key   []int
 	time  []int // One column.
 	order []int // graph.OrderColumns.
+	// branches is the number of ways through unions that its rows may have come, if it has an order.
+	branches int64
 }
 
 // layout lays out the parts of a new node side by side.
@@ -34,6 +36,15 @@ func (l *layout) take(fields ...batch.Field) []int {
 }
 
 func (s stream) timed() bool { return len(s.time) > 0 }
+
+// alike reports whether all of some streams have event time, and whether their rows can be put in one order.
+func alike(streams []stream) (timed, ordered bool) {
+	timed, ordered = true, true
+	for _, s := range streams {
+		timed, ordered = timed && s.timed(), ordered && len(s.order) > 0 && s.timed() == streams[0].timed()
+	}
+	return timed, ordered
+}
 
 // timeColumn returns the column of event time, or -1.
 func (s stream) timeColumn() int {
@@ -98,26 +109,23 @@ func (c *carrier) keepTime() []int {
 
 // stamp gives a stream its order, if a Process needs that. by tells apart rows that no scan has read.
 func (c *compiler) stamp(o *operation, s stream, label string, by []int) stream {
-	if c.ordered[o.index] && s.timed() {
+	// Rows without event time are in order only at the end of the input, which is when an aggregate makes them.
+	if c.ordered[o.index] && (s.timed() || o.Kind == Aggregate) {
 		l := layout{slices.Clone(s.node.Schema)}
-		s.order = l.take(graph.OrderColumns...)
+		s.order, s.branches = l.take(graph.OrderColumns...), 1
 		s.node = c.add(o, &graph.Order{Label: label, By: by}, l.schema, s.node)
 	}
 	return s
 }
 
-// branch returns a stream's order as the index-th of so many inputs of a union. That settles which
-// comes first of two rows that were one before they took different ways there.
-func (c *compiler) branch(s stream, index, inputs int) []*expr.Expr {
+// branch returns a stream's order as an input of a union whose earlier inputs have so many branches.
+// That settles which comes first of two rows that were one before they took different ways there.
+func (c *compiler) branch(s stream, earlier int64) []*expr.Expr {
 	order := s.refs(s.order)
-	last := &order[len(order)-1]
-	for _, step := range []struct {
-		op string
-		by int
-	}{{"*", inputs}, {"+", index}} {
-		e, err := expr.Call(step.op, *last, whole(batch.BigInt, int64(step.by)))
+	if earlier > 0 {
+		e, err := expr.Call("+", order[len(order)-1], whole(batch.BigInt, earlier))
 		if c.fail(err); err == nil {
-			*last = e
+			order[len(order)-1] = e
 		}
 	}
 	return order

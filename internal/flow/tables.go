@@ -2,7 +2,6 @@ package flow
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/headwater/headwater/internal/batch"
@@ -10,22 +9,8 @@ import (
 	"github.com/headwater/headwater/internal/expr"
 	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/progress"
+	"github.com/headwater/headwater/internal/rowtype"
 )
-
-// find returns the index of a name, or -1. Failing an exact match it disregards letter case and
-// underscores, so that DeviceID finds device_id.
-func find(names []string, name string) int {
-	if i := slices.Index(names, name); i >= 0 {
-		return i
-	}
-	alike := func(other string) bool {
-		return strings.EqualFold(strings.ReplaceAll(other, "_", ""), strings.ReplaceAll(name, "_", ""))
-	}
-	if i := slices.IndexFunc(names, alike); i >= 0 && !slices.ContainsFunc(names[i+1:], alike) {
-		return i
-	}
-	return -1
-}
 
 func (c *compiler) table(o *operation, columns batch.Schema) *graph.Table {
 	t := &graph.Table{Name: o.name, Pos: o.pos, Columns: columns, NotNull: make([]bool, len(columns)), Options: options(o.Options, o.pos)}
@@ -66,8 +51,11 @@ func (c *compiler) sink(o *operation) {
 	if o.Name != "" {
 		op.Table = c.table(o, schema)
 	}
-	if o.task != nil && op.Table != nil {
+	if o.task != nil {
 		op.Scope = o.task.Scope
+	}
+	if op.Table == nil && op.Scope != graph.Global {
+		c.refuse(o, "cannot be in %s", o.task).Hint(`use To with the option With{"connector": "print"}`)
 	}
 	c.place(o, op, schema, c.project(o, in.node, in.refs(in.row), schema))
 }
@@ -93,12 +81,8 @@ func (c *compiler) query(o *operation) stream {
 	var l layout
 	out, columns := stream{names: o.Columns.Names(), row: l.take(o.Columns...)}, graph.Columns(n.Schema)
 	var exprs []*expr.Expr
-	for field, name := range out.names {
-		i := find(names, name)
-		if len(names) == 1 && len(out.names) == 1 {
-			i = 0
-		}
-		if i < 0 {
+	for field, i := range rowtype.Match(names, out.names) {
+		if name := out.names[field]; i < 0 {
 			c.refuse(o, "selects no column for the field %s", name).Hint("name one with AS; %s", diag.Suggest(name, "columns", names))
 			return stream{}
 		}

@@ -143,7 +143,7 @@ func (g *Graph) checkOperator(n *Node) error {
 				WithHint("put the operators that read it in that task")
 		}
 	case *Func:
-		if s := op.Spread; n.Apart() && !s.Zone && (s.Grouping == Shuffle || s.Grouping == Fields) {
+		if s := op.Spread; n.Scope() != Global && !s.Zone && (s.Grouping == Shuffle || s.Grouping == Fields) {
 			zone, area := map[Grouping]string{Shuffle: "ZoneShuffle", Fields: "ZoneFields"}[s.Grouping], "site"
 			if n.Scope() == Regional {
 				area = "region"

@@ -107,7 +107,7 @@ func (b *builder) place(s *stream) (options []hw.Option, widest level, text stri
 func (b *builder) stateless() {
 	s := b.input()
 	options, widest, where := b.place(&s)
-	groupings := []hw.Grouping{hw.ZoneShuffle(), hw.ZoneFields("k"), hw.Custom(func(r Row, instances int) int { return len(r.K) % instances })}
+	groupings := []hw.Grouping{hw.ZoneShuffle(), hw.ZoneFields("k"), hw.CustomGrouping(func(r Row, instances int) int { return len(r.K) % instances })}
 	if widest == global {
 		groupings = append(groupings, hw.Shuffle(), hw.Fields("k", "v"))
 	}
