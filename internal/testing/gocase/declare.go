@@ -93,11 +93,13 @@ func (b *builder) task(l level) *hw.Task {
 	return b.tasks[l]
 }
 
+const noTask = "no task"
+
 // place may put an operator on s in a task. It returns the widest that the operator's keys may be.
 func (b *builder) place(s *stream) (options []hw.Option, widest level, text string) {
 	options = []hw.Option{hw.Parallelism(pick(b.variant, 1, 1, 2, 3))}
 	if b.r.IntN(2) == 0 {
-		return options, global, "no task"
+		return options, global, noTask
 	}
 	s.level = max(s.level, pick(b.r, local, local, regional, regional, global))
 	s.apart = s.apart || s.level < global
@@ -108,7 +110,7 @@ func (b *builder) stateless() {
 	s := b.input()
 	options, widest, where := b.place(&s)
 	groupings := []hw.Grouping{hw.ZoneShuffle(), hw.ZoneFields("k"), hw.CustomGrouping(func(r Row, instances int) int { return len(r.K) % instances })}
-	if widest == global {
+	if widest == global && where != noTask {
 		groupings = append(groupings, hw.Shuffle(), hw.Fields("k", "v"))
 	}
 	options = append(options, pick(b.variant, groupings...))
