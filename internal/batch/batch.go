@@ -75,6 +75,7 @@ func (b *Batch) Row(row int) []Value {
 // operator far from the source can still name a bad row's line and tell whether a row is late.
 type Origin struct {
 	Split     string // As the user knows it: a file's path, say.
+	Site      string // Where it was read, if its rows have come over a channel.
 	FirstLine int64  // The line, counted from 1, on which Raw starts.
 	Raw       []byte // The bytes as read. Empty for generated rows and for rows from another site.
 	Records   []Record

@@ -58,7 +58,7 @@ func (b *Builder) Add(stream int, rows *batch.Batch) {
 	}
 	if joined.Len == 0 {
 		b.runs = append(b.runs, s.last)
-		b.size += len(s.last.places.split)
+		b.size += len(s.last.places.split) + len(s.last.places.site)
 	}
 	for i, col := range joined.Columns {
 		col.AppendColumn(rows.Columns[i])
@@ -143,7 +143,7 @@ func (b *Builder) reset() {
 		} else if s.last != nil {
 			s.last.rows.Reset()
 			s.last.places.Reset()
-			s.last.places.split = ""
+			s.last.places.split, s.last.places.site = "", ""
 		}
 	}
 	clear(b.runs)

@@ -40,7 +40,7 @@ func (tr transcript) rows(stream int, b *batch.Batch) error {
 	for row, text := range codectest.Rows(b) {
 		if o := b.Origin; o != nil {
 			record := b.Records[row]
-			text += fmt.Sprintf("from %s:%d", o.Split, o.FirstLine+int64(o.Records[record].Line))
+			text += fmt.Sprintf("from %s%s:%d", o.Site, o.Split, o.FirstLine+int64(o.Records[record].Line))
 			if len(o.Marks) > 0 && o.Marks[record] != progress.Start {
 				text += fmt.Sprint(" behind ", o.Marks[record])
 			}
@@ -84,6 +84,7 @@ func drawRows(t *rapid.T, schema batch.Schema) *batch.Batch {
 	}
 	const records = 4
 	b.Origin = &batch.Origin{Split: split, FirstLine: rapid.SampledFrom([]int64{1, 100, 1 << 32, 1 << 40}).Draw(t, "first")}
+	b.Origin.Site = rapid.SampledFrom([]string{"", "", "lyon", "pune"}).Draw(t, "site")
 	for range records {
 		b.Origin.Records = append(b.Origin.Records, batch.Record{Line: rapid.Uint32().Draw(t, "line")})
 	}

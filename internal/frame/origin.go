@@ -14,7 +14,8 @@ import (
 type places struct {
 	*batch.Batch
 	split string
-	base  int64 // No line is before it, or more than math.MaxUint32 after it.
+	site  string // Empty if the sender has read them itself.
+	base  int64  // No line is before it, or more than math.MaxUint32 after it.
 }
 
 // placeBytes is what one row's place adds to a builder's size.
@@ -33,7 +34,7 @@ func (p *places) continuedBy(rows *batch.Batch) bool {
 	if o == nil || p.Len == 0 {
 		return o == nil && p.Len == 0
 	}
-	if o.Split != p.split || o.FirstLine < p.base {
+	if o.Split != p.split || o.Site != p.site || o.FirstLine < p.base {
 		return false
 	}
 	var last uint32
@@ -46,7 +47,7 @@ func (p *places) continuedBy(rows *batch.Batch) bool {
 func (p *places) add(rows *batch.Batch) {
 	o, lines, marks := rows.Origin, p.Columns[0], p.Columns[1]
 	if p.Len == 0 {
-		p.split, p.base = o.Split, o.FirstLine
+		p.split, p.site, p.base = o.Split, o.Site, o.FirstLine
 	}
 	marks.Ints = append(marks.Ints, make([]int64, rows.Len)...)
 	marks.Nulls = slices.Grow(marks.Nulls, rows.Len)[:len(marks.Ints)]
@@ -61,17 +62,40 @@ func (p *places) add(rows *batch.Batch) {
 	p.Len += rows.Len
 }
 
+// What a run of rows says of its origin.
+const (
+	noOrigin = iota
+	sendersOrigin
+	relayedOrigin // The name of a site follows.
+)
+
 func (p *places) write(w *codec.Writer) {
-	if w.Bool(p.Len > 0); p.Len > 0 {
-		w.String(p.split)
-		w.Batch(p.Batch)
+	switch {
+	case p.Len == 0:
+		w.Uint(noOrigin)
+		return
+	case p.site == "":
+		w.Uint(sendersOrigin)
+	default:
+		w.Uint(relayedOrigin)
+		w.String(p.site)
 	}
+	w.String(p.split)
+	w.Batch(p.Batch)
 }
 
 // read reads what write wrote into dst, which gets a record for each row. It reports whether there
 // is an origin.
 func (p *places) read(r *codec.Reader, dst *batch.Origin) bool {
-	if !r.Bool() {
+	switch kind := r.Uint(); kind {
+	case noOrigin:
+		return false
+	case sendersOrigin:
+		dst.Site = ""
+	case relayedOrigin:
+		dst.Site = r.String()
+	default:
+		r.Failf("an origin is of the unknown kind %d", kind)
 		return false
 	}
 	if split := r.Bytes(); dst.Split != string(split) {

@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/headwater/headwater/internal/batch"
@@ -27,7 +28,7 @@ func (o *orderer) Rows(b *batch.Batch) error {
 	o.added.Reset()
 	splits, positions := o.added.Columns[0], o.added.Columns[1]
 	if origin := b.Origin; origin != nil {
-		o.split = fmt.Appendf(o.split[:0], "%s\x00%s\x00%s", origin.Split, o.Env.Site, o.op.Label)
+		o.split = fmt.Appendf(o.split[:0], "%s\x00%s\x00%s", origin.Split, cmp.Or(origin.Site, o.Here, o.Env.Site), o.op.Label)
 		for _, record := range b.Records {
 			positions.Ints = append(positions.Ints, origin.FirstLine+int64(origin.Records[record].Line))
 		}

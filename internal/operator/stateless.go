@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"context"
 	"cmp"
 	"slices"
 
@@ -19,6 +20,10 @@ type Context struct {
 	Next     Operator
 	// Rank orders the rows of a site's nodes whose own splits have equal names.
 	Rank int
+	// Here is the site where the task runs, which Env.Site need not be.
+	Here string
+	// Life is for users' code. It ends when the task does.
+	Life context.Context
 }
 
 func (c Context) input() batch.Schema { return c.Node.Inputs[0].Schema }

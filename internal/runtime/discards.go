@@ -71,7 +71,7 @@ func (d *discards) keep(e rejects.Entry, b *batch.Batch, schema batch.Schema, ro
 	e.Site = d.task.Plan.Site.Name
 	if o := b.Origin; o != nil {
 		record := o.Records[b.Records[row]]
-		e.Site, e.Split, e.Line = d.site.Name, o.Split, o.FirstLine+int64(record.Line)
+		e.Site, e.Split, e.Line = cmp.Or(o.Site, d.site.Name), o.Split, o.FirstLine+int64(record.Line)
 		if len(o.Raw) > 0 {
 			e.Row = o.Raw[record.Start:record.End]
 		} else if d.sent != nil {

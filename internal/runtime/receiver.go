@@ -194,6 +194,9 @@ func (r *receiver) rows(stream int, b *batch.Batch) error {
 	if b.Len == 0 || in.skip == progress.End {
 		return nil
 	}
+	if o := b.Origin; o != nil && o.Site == "" {
+		o.Site = r.channel.From.Site.Name
+	}
 	r.task.discards.nextOrigin(r.channel.From.Site, b, receive.Inputs[0].Schema)
 	r.view = *b
 	r.view.Columns = b.Columns[:len(receive.Schema)]
