@@ -61,7 +61,7 @@ func ExampleRegisterSource() {
 	type Square struct{ N, Square int }
 
 	p := headwater.New()
-	headwater.RegisterSource(p, "squares", func(t headwater.Table[Options]) (headwater.Source[int, Square], error) {
+	headwater.RegisterSource(p, "squares", func(_ context.Context, t headwater.TableInfo[Options]) (headwater.Source[int, Square], error) {
 		return headwater.Source[int, Square]{
 			Read: func(_ context.Context, _ string, last int, emit func(Square, int) error) error {
 				for n := last + 1; n <= t.Options.Count; n++ {
@@ -90,8 +90,8 @@ func ExampleRegisterSink() {
 	type Guest struct{ Name string }
 
 	p := headwater.New()
-	headwater.RegisterSink(p, "greeter", func(t headwater.Table[Options]) (headwater.Sink[Guest], error) {
-		return headwater.Sink[Guest]{Write: func(guests []Guest) error {
+	headwater.RegisterSink(p, "greeter", func(_ context.Context, t headwater.TableInfo[Options]) (headwater.Sink[Guest], error) {
+		return headwater.Sink[Guest]{Write: func(_ context.Context, guests []Guest) error {
 			for _, g := range guests {
 				fmt.Println(t.Options.Greeting, g.Name)
 			}
@@ -117,7 +117,7 @@ func ExampleRegisterFormat() {
 	_ = os.WriteFile(path, []byte("# pump 7\n2025-01-01T08:00:00Z valve open\n"), 0o666)
 
 	p := headwater.New()
-	headwater.RegisterFormat(p, "log", func(headwater.Table[struct{}]) (headwater.Format[Entry], error) {
+	headwater.RegisterFormat(p, "log", func(context.Context, headwater.TableInfo[struct{}]) (headwater.Format[Entry], error) {
 		return headwater.Format[Entry]{Parse: func(line string) (Entry, error) {
 			if strings.HasPrefix(line, "#") {
 				return Entry{}, headwater.SkipLine

@@ -15,7 +15,7 @@ import (
 	"github.com/headwater/headwater/internal/typed"
 )
 
-// Table is a table at one site, as a registered source, sink or format sees it.
+// TableInfo is a table at one site, as a registered source, sink or format sees it.
 //
 // O is a struct with a field for each option, or struct{} for none. A field is a string, a bool, a
 // signed integer, a float64 or a [time.Duration]. Its key is its name in kebab-case, or its
@@ -25,7 +25,7 @@ import (
 //		Address   string                       // 'address'
 //		PollEvery time.Duration `default:"5 s"` // 'poll-every'
 //	}
-type Table[O any] struct {
+type TableInfo[O any] struct {
 	Name, Site string
 	Options    O
 }
@@ -49,11 +49,12 @@ type Source[P, T any] struct {
 
 // RegisterSource adds a connector that tables can read, as in 'connector' = 'name'. Each of a
 // table's columns is the field of T with its name. open is called each time that a task starts.
-func RegisterSource[O, P, T any](p *Pipeline, name string, open func(Table[O]) (Source[P, T], error)) {
+// Its context ends when the task does, so [context.AfterFunc] can close a client.
+func RegisterSource[O, P, T any](p *Pipeline, name string, open func(context.Context, TableInfo[O]) (Source[P, T], error)) {
 	e := flow.Extension[flow.NewSource]{Name: strings.ToLower(name)}
 	var err error
-	e.Code, e.Options, err = typed.NewSource(e.Name, func(t typed.Table[O]) (typed.Source[P, T], error) {
-		s, err := open(Table[O](t))
+	e.Code, e.Options, err = typed.NewSource(e.Name, func(ctx context.Context, t typed.Table[O]) (typed.Source[P, T], error) {
+		s, err := open(ctx, TableInfo[O](t))
 		return typed.Source[P, T](s), err
 	})
 	extend(p, caller(), "source", &p.program.Library.Sources, e, open == nil, err)
@@ -61,26 +62,30 @@ func RegisterSource[O, P, T any](p *Pipeline, name string, open func(Table[O]) (
 
 // Sink writes a table at one site. It has either Write or Commit, which is called by one goroutine
 // at a time and must not keep the slice. An error or a panic fails the task.
+//
+// They must return when ctx ends, which it does if the task fails or is aborted. A clean stop leaves
+// them a few seconds for the last rows first.
 type Sink[T any] struct {
 	// Write gets rows as soon as they are made, and at least once: after a crash, those since the
 	// last checkpoint come again. The task waits for it.
-	Write func(rows []T) error
+	Write func(ctx context.Context, rows []T) error
 	// Commit gets rows only once a checkpoint holds them, under an id that no other rows have, at
 	// any site. After a crash a call may be repeated, with the same id and rows. So a sink that
 	// stores the id with the rows, and skips one that it has, gets each row exactly once.
-	Commit func(id string, rows []T) error
+	Commit func(ctx context.Context, id string, rows []T) error
 	// Close, if not nil, is called when the task ends, for whatever reason.
 	Close func() error
 }
 
 // RegisterSink adds a connector that tables can write, as in 'connector' = 'name'. A table's columns
 // and the fields of T must have the same names; a row that does not fit in a T is rejected. open is
-// called each time that a task starts. A source and a sink may share a name.
-func RegisterSink[O, T any](p *Pipeline, name string, open func(Table[O]) (Sink[T], error)) {
+// called each time that a task starts. Its context is the one that Write and Commit get; after a
+// clean run it ends once Close has returned. A source and a sink may share a name.
+func RegisterSink[O, T any](p *Pipeline, name string, open func(context.Context, TableInfo[O]) (Sink[T], error)) {
 	e := flow.Extension[flow.NewSink]{Name: strings.ToLower(name)}
 	var err error
-	e.Code, e.Options, err = typed.NewSink(e.Name, func(t typed.Table[O]) (typed.Sink[T], error) {
-		s, err := open(Table[O](t))
+	e.Code, e.Options, err = typed.NewSink(e.Name, func(ctx context.Context, t typed.Table[O]) (typed.Sink[T], error) {
+		s, err := open(ctx, TableInfo[O](t))
 		return typed.Sink[T](s), err
 	})
 	extend(p, caller(), "sink", &p.program.Library.Sinks, e, open == nil, err)
@@ -100,12 +105,13 @@ var SkipLine = typed.ErrSkipLine
 
 // RegisterFormat adds a format for files, pipes and 'print', as in 'format' = 'name'. The keys of its
 // options start with its name and a dot. Columns match the fields of T as for a source or a sink.
-// open is called when the pipeline is planned, too, so it should do no I/O.
-func RegisterFormat[O, T any](p *Pipeline, name string, open func(Table[O]) (Format[T], error)) {
+// open is called when the pipeline is planned, too, so it should do no I/O. Its context ends when
+// the task, or the planning, does.
+func RegisterFormat[O, T any](p *Pipeline, name string, open func(context.Context, TableInfo[O]) (Format[T], error)) {
 	e := flow.Extension[flow.NewFormat]{Name: strings.ToLower(name)}
 	var err error
-	e.Code, e.Options, err = typed.NewFormat(e.Name, func(t typed.Table[O]) (typed.Format[T], error) {
-		f, err := open(Table[O](t))
+	e.Code, e.Options, err = typed.NewFormat(e.Name, func(ctx context.Context, t typed.Table[O]) (typed.Format[T], error) {
+		f, err := open(ctx, TableInfo[O](t))
 		return typed.Format[T](f), err
 	})
 	extend(p, caller(), "format", &p.program.Library.Formats, e, open == nil, err)

@@ -51,7 +51,7 @@ const mixedTables = `
 
 func newMixed(t *testing.T) *mixed {
 	b := &mixed{Pipeline: headwater.New(), dir: t.TempDir()}
-	headwater.RegisterSource(b.Pipeline, "ticks", func(t headwater.Table[tickOptions]) (headwater.Source[int, tick], error) {
+	headwater.RegisterSource(b.Pipeline, "ticks", func(_ context.Context, t headwater.TableInfo[tickOptions]) (headwater.Source[int, tick], error) {
 		return headwater.Source[int, tick]{Splits: []string{"b", "a"}, Read: func(_ context.Context, split string, n int, emit func(tick, int) error) (err error) {
 			for ; n < t.Options.Count && err == nil; n++ {
 				err = emit(tick{time.Unix(int64(n), 0), split, n}, n+1)
@@ -59,8 +59,8 @@ func newMixed(t *testing.T) *mixed {
 			return err
 		}}, nil
 	})
-	headwater.RegisterSink(b.Pipeline, "lines", func(headwater.Table[struct{}]) (headwater.Sink[string], error) {
-		return headwater.Sink[string]{Commit: func(_ string, rows []string) error {
+	headwater.RegisterSink(b.Pipeline, "lines", func(context.Context, headwater.TableInfo[struct{}]) (headwater.Sink[string], error) {
+		return headwater.Sink[string]{Commit: func(_ context.Context, _ string, rows []string) error {
 			b.mu.Lock()
 			defer b.mu.Unlock()
 			b.lines = append(b.lines, rows...)
@@ -170,7 +170,7 @@ func registerPairs(p *headwater.Pipeline) {
 	type options struct {
 		Mark string `default:"="`
 	}
-	headwater.RegisterFormat(p, "pairs", func(t headwater.Table[options]) (headwater.Format[pair], error) {
+	headwater.RegisterFormat(p, "pairs", func(_ context.Context, t headwater.TableInfo[options]) (headwater.Format[pair], error) {
 		if t.Options.Mark == "" {
 			return headwater.Format[pair]{}, errors.New("the mark is empty")
 		}
@@ -218,7 +218,7 @@ func TestRegisteredSourceAndSinkAreExactlyOnceOverAFailure(t *testing.T) {
 	var starts []int
 	run := func(broken bool) error {
 		p := headwater.New()
-		headwater.RegisterSource(p, "numbers", func(headwater.Table[struct{}]) (headwater.Source[int, int], error) {
+		headwater.RegisterSource(p, "numbers", func(context.Context, headwater.TableInfo[struct{}]) (headwater.Source[int, int], error) {
 			return headwater.Source[int, int]{Live: true, Read: func(ctx context.Context, _ string, n int, emit func(int, int) error) (err error) {
 				for starts = append(starts, n); n < total && err == nil; n++ {
 					if broken && n == total/2 {
@@ -229,8 +229,8 @@ func TestRegisteredSourceAndSinkAreExactlyOnceOverAFailure(t *testing.T) {
 				return err
 			}}, nil
 		})
-		headwater.RegisterSink(p, "numbers", func(headwater.Table[struct{}]) (headwater.Sink[int], error) {
-			return headwater.Sink[int]{Commit: func(id string, rows []int) error {
+		headwater.RegisterSink(p, "numbers", func(context.Context, headwater.TableInfo[struct{}]) (headwater.Sink[int], error) {
+			return headwater.Sink[int]{Commit: func(_ context.Context, id string, rows []int) error {
 				if calls[id]++; calls[id] == 1 {
 					stored[id] = slices.Clone(rows)
 				}

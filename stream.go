@@ -1,6 +1,8 @@
 package headwater
 
 import (
+	"context"
+
 	"github.com/headwater/headwater/internal/flow"
 	"github.com/headwater/headwater/internal/rowtype"
 	"github.com/headwater/headwater/internal/typed"
@@ -41,7 +43,7 @@ func Map[T, U any](s Stream[T], f func(T) U, options ...Option) Stream[U] {
 func FlatMap[T, U any](s Stream[T], f func(row T, emit func(U)) error, options ...Option) Stream[U] {
 	d := s.declare(flow.Map, "flatmap", caller(), takesForRows, options)
 	d.sound(f)
-	return transform(d, s, func(Instance) (func(T, func(U)) error, error) { return f, nil })
+	return transform(d, s, func(context.Context, Instance) (func(T, func(U)) error, error) { return f, nil })
 }
 
 // Instance is one of the parallel copies of an operator at one site.
@@ -57,14 +59,15 @@ func instanceOf(i usercode.Instance) Instance { return Instance{i.Site, i.Region
 // Transform is [FlatMap] with a function for each instance, which one goroutine at a time calls. So
 // it can own a cache, a model or a client, and a [Grouping] decides which rows it sees. What it owns
 // is in no checkpoint: open is called again after a restart. An error from open fails the task.
-func Transform[T, U any](s Stream[T], open func(Instance) (func(row T, emit func(U)) error, error), options ...Option) Stream[U] {
+// Its context ends when the task does, so [context.AfterFunc] can close a client.
+func Transform[T, U any](s Stream[T], open func(context.Context, Instance) (func(row T, emit func(U)) error, error), options ...Option) Stream[U] {
 	return transform(s.declare(flow.Map, "transform", caller(), takesForRows, options), s, open)
 }
 
-func transform[T, U any](d *declaration, s Stream[T], open func(Instance) (func(T, func(U)) error, error)) Stream[U] {
+func transform[T, U any](d *declaration, s Stream[T], open func(context.Context, Instance) (func(T, func(U)) error, error)) Stream[U] {
 	out := rowsOf[U](d)
 	if d.sound(open) {
-		d.Code.Mapper = typed.Transform(s.rows(), out, func(i usercode.Instance) (func(T, func(U)) error, error) { return open(instanceOf(i)) })
+		d.Code.Mapper = typed.Transform(s.rows(), out, func(i usercode.Instance) (func(T, func(U)) error, error) { return open(i.Life, instanceOf(i)) })
 	}
 	return finish(d, out)
 }
@@ -113,8 +116,9 @@ func (s Stream[T]) To(name string, options ...Option) {
 }
 
 // Print writes the rows as a bare SELECT does: to standard output, or in a fleet for `headwater tail`.
-func (s Stream[T]) Print() {
-	d := s.declare(flow.Sink, flow.Print, caller(), 0, nil)
+// It takes a global [Task].
+func (s Stream[T]) Print(options ...Option) {
+	d := s.declare(flow.Sink, flow.Print, caller(), takesTask, options)
 	d.pipeline.add(d.Step)
 }
 

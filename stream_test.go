@@ -1,6 +1,7 @@
 package headwater_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -92,7 +93,7 @@ func TestAGroupingChoosesTheInstance(t *testing.T) {
 		Site     string
 		Instance int
 	}
-	witness := func(i headwater.Instance) (func(event, func(seen)) error, error) {
+	witness := func(_ context.Context, i headwater.Instance) (func(event, func(seen)) error, error) {
 		return func(e event, emit func(seen)) error {
 			emit(seen{e.Key, e.Value, i.Site, i.Index})
 			return nil
@@ -101,7 +102,7 @@ func TestAGroupingChoosesTheInstance(t *testing.T) {
 	p := headwater.New()
 	edge, core, in := p.LocalTask("edge", headwater.Parallelism(3)), p.GlobalTask("core", headwater.Parallelism(4)), events(p)
 	headwater.Transform(in, witness, edge).To("shuffled", edge)
-	headwater.Transform(in, witness, edge, headwater.Custom(func(e event, n int) int { return e.Value % n })).To("custom", edge)
+	headwater.Transform(in, witness, edge, headwater.CustomGrouping(func(e event, n int) int { return e.Value % n })).To("custom", edge)
 	headwater.Transform(in, witness, core, headwater.Fields("key")).To("fields")
 	f := headwatertest.New(t, p)
 	var rows []event
@@ -264,4 +265,33 @@ func FuzzDescription(f *testing.F) {
 			require.Len(t, g.Digests(), len(g.Nodes))
 		}
 	})
+}
+
+func TestManyUnionsInAChainKeepEveryRowInOrder(t *testing.T) {
+	p := headwater.New()
+	in := events(p)
+	all, want := in, []int{0}
+	for i := 1; i < 70; i++ {
+		all, want = all.Union(headwater.Map(in, func(e event) event { e.Value = i; return e })), append(want, i)
+	}
+	headwater.Process(byKey(all), func(c headwater.Context[string, int, int], e event) error { c.Emit(e.Value); return nil }, nil).Print()
+	f := headwatertest.New(t, p)
+	headwatertest.Feed(f, "a", "events", []event{{Time: second(0)}})
+	require.Equal(t, want, headwatertest.Rows[int](f, hub, headwatertest.Printed))
+}
+
+func TestResultsOfTheWholeInputReachAProcessInOneOrder(t *testing.T) {
+	run := func(first, second event) []string {
+		p := headwater.New()
+		totals := headwater.Aggregate(byKey(events(p)), headwater.WholeInput(), totalOf)
+		headwater.Process(headwater.KeyBy(totals, func(total) bool { return true }),
+			func(c headwater.Context[bool, int, string], row total) error { c.Emit(row.Key); return nil }, nil).Print()
+		f := headwatertest.New(t, p)
+		headwatertest.Feed(f, "a", "events", []event{first, second})
+		return headwatertest.Rows[string](f, hub, headwatertest.Printed)
+	}
+	x, y := event{second(0), "x", 1}, event{second(0), "y", 1}
+	order := run(x, y)
+	require.ElementsMatch(t, []string{"x", "y"}, order)
+	require.Equal(t, order, run(y, x))
 }

@@ -58,7 +58,7 @@ func (e *experiment) body(s source, n int) []byte {
 
 // openSource stamps each tuple with the time at which it is due, so a source that is held up adds to
 // the latency.
-func (e *experiment) openSource(t headwater.Table[struct{}]) (headwater.Source[int, Tuple], error) {
+func (e *experiment) openSource(_ context.Context, t headwater.TableInfo[struct{}]) (headwater.Source[int, Tuple], error) {
 	s := source{t.Name, t.Site}
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -77,12 +77,12 @@ func (e *experiment) openSource(t headwater.Table[struct{}]) (headwater.Source[i
 	return headwater.Source[int, Tuple]{Live: true, Read: read}, nil
 }
 
-func (e *experiment) openSink(t headwater.Table[struct{}]) (headwater.Sink[Tuple], error) {
+func (e *experiment) openSink(_ context.Context, t headwater.TableInfo[struct{}]) (headwater.Sink[Tuple], error) {
 	site := t.Site
 	if t.Name == "result_ab" {
 		site = anyHub
 	}
-	return headwater.Sink[Tuple]{Write: func(rows []Tuple) error {
+	return headwater.Sink[Tuple]{Write: func(_ context.Context, rows []Tuple) error {
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		now := time.Now()

@@ -33,6 +33,9 @@ func planCommand(program *flow.Program) *cobra.Command {
 				for _, advice := range task.Advice() {
 					p.Warn(advice)
 				}
+				if err := task.Close(); err != nil {
+					return err
+				}
 			}
 			stdout := newConsole().stdout()
 			if asJSON {

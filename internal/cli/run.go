@@ -69,7 +69,9 @@ func (f *runFlags) run(ctx context.Context, path string) error {
 		return diag.Errorf(diag.Pos{}, "cannot write the report: %v", err).WithHint("give --report a file in a folder that exists")
 	}
 	c := newConsole()
-	run, err := emulate.Prepare(p, f.options(c, path))
+	options := f.options(c, path)
+	options.Stop = ctx
+	run, err := emulate.Prepare(p, options)
 	if err != nil {
 		return err
 	}

@@ -49,6 +49,8 @@ type Table struct {
 	Unattended bool
 	// Claim, if not nil, asks the node for a file or pipe, as the task has a process of its own.
 	Claim func(Claim) error
+	// Life ends when the task has been closed, has failed or been aborted, or has overstayed a stop.
+	Life context.Context
 
 	// The rest concerns sinks.
 

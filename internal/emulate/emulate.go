@@ -33,6 +33,9 @@ type Options struct {
 	QueueBytes int64
 	// OnLink, if not nil, hears of each of the topology's cuts, and of its healing.
 	OnLink func(e topology.Event, cut bool)
+	// Stop, if not nil, is the context that Execute will get. Users' code that Prepare waits for is
+	// cancelled a while after it ends.
+	Stop context.Context
 }
 
 // Run is one run of a plan.
@@ -66,6 +69,9 @@ func (r *Run) prepare() (err error) {
 			return err
 		}
 		r.tasks = append(r.tasks, task)
+	}
+	if r.options.Stop != nil {
+		defer context.AfterFunc(r.options.Stop, r.stop)()
 	}
 	for _, task := range r.tasks {
 		if err := task.Open(); err != nil {
@@ -138,10 +144,13 @@ func (r *Run) Execute(ctx context.Context) error {
 	background.Go(func() { r.stopWhen(ctx, running, abort) })
 
 	var tasks sync.WaitGroup
-	for _, task := range r.tasks {
+	overstayed := make([]error, len(r.tasks))
+	for i, task := range r.tasks {
 		tasks.Go(func() {
 			if err := task.Run(running); err != nil {
-				abort(err)
+				if abort(err); errors.Is(err, runtime.ErrOverstayed) {
+					overstayed[i] = err
+				}
 			}
 			for _, c := range task.Plan.Out {
 				r.tasks[c.To.ID].StopChannel(task)
@@ -153,7 +162,7 @@ func (r *Run) Execute(ctx context.Context) error {
 	if err := context.Cause(running); !errors.Is(err, errOutOfPatience) {
 		return err
 	}
-	return nil
+	return errors.Join(overstayed...)
 }
 
 func (r *Run) onLink(e topology.Event, cut bool) {
@@ -174,13 +183,17 @@ func (r *Run) stopWhen(stop, running context.Context, abort context.CancelCauseF
 	case <-running.Done():
 		return
 	}
-	for _, task := range r.tasks {
-		task.Stop()
-	}
+	r.stop()
 	select {
 	case <-time.After(stopGrace):
 		abort(errOutOfPatience)
 	case <-running.Done():
+	}
+}
+
+func (r *Run) stop() {
+	for _, task := range r.tasks {
+		task.Stop()
 	}
 }
 

@@ -79,7 +79,7 @@ func (f *function) start() error {
 		in := &instance{stride: 1, out: product{Batch: *batch.New(f.made)}}
 		var err error
 		if p := usercode.Try(where, func() {
-			about := usercode.Instance{Operator: f.Node.Name, Site: f.Env.Site, Region: f.Env.Region, Index: i, Count: len(instances)}
+			about := usercode.Instance{Operator: f.Node.Name, Site: f.Env.Site, Region: f.Env.Region, Index: i, Count: len(instances), Life: f.Life}
 			if in.Mapper, err = f.op.New(about); err != nil {
 				err = fmt.Errorf("%s cannot start: %w", where, err)
 			}

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"context"
 	"math"
 	"time"
 
@@ -17,7 +18,13 @@ func NewTask(p *plan.Plan, task *plan.Task, host *Host, latencies *Latencies) (*
 	return build(&Task{Plan: task, plan: p, host: host, latencies: latencies})
 }
 
-func build(t *Task) (*Task, error) {
+func build(t *Task) (_ *Task, err error) {
+	t.life = newLifetime(context.Background())
+	defer func() {
+		if err != nil {
+			t.life.end(nil)
+		}
+	}()
 	p, task := t.plan, t.Plan
 	t.wake = make(chan struct{}, 1)
 	t.budget.Limit = maxStateBytes(p)

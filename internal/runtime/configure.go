@@ -115,6 +115,7 @@ func (t *Task) findConnector(step *plan.Step, table *graph.Table, columns int) (
 			return c, connector.Table{
 				Name: table.Name, Pos: table.Pos, Site: site.Name, Options: options, Zone: t.plan.Graph.Settings.Zone,
 				Formats: t.host.Formats, Stdin: t.host.Stdin, Stdout: t.host.Stdout, BlockBytes: t.blockBytes(columns), Unattended: t.fleet,
+				Life: t.life.ctx,
 			}, nil
 		}
 		names = append(names, c.Name)

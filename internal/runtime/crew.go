@@ -57,6 +57,7 @@ func assist(ctx context.Context, talk Conversation, hello []byte, p *plan.Plan, 
 	t.terms, t.discards, t.budget.Limit = Terms{Node: node, Notice: a.putNotice}, discards{task: t, relay: a.putDiscard}, maxStateBytes(p)
 	t.ctx, t.running.fail = context.WithCancelCause(ctx)
 	defer t.running.fail(nil)
+	t.life = newLifetime(t.ctx)
 	step := task.Steps[i]
 	if op, isScan := step.Node.Op.(*graph.Scan); isScan && step.Kind == plan.Whole {
 		return a.read(step, op)

@@ -59,6 +59,7 @@ type Task struct {
 	// The goroutines that work for Run. ctx also serves the senders, which operators call without one.
 	ctx     context.Context
 	running group
+	life    lifetime
 }
 
 // input is a scan or a receiver. Goroutines of its own fill a bounded queue and wake the task.
@@ -105,7 +106,9 @@ func (t *Task) Live() bool {
 // Stop makes the task stop reading its sources. Run returns once it has dealt with what was read,
 // and each of its channels has ended or reached a limit set by StopChannel. Open windows stay open.
 func (t *Task) Stop() {
-	t.stopping.Store(true)
+	if !t.stopping.Swap(true) {
+		t.countDown()
+	}
 	t.notify()
 }
 
@@ -146,7 +149,11 @@ func (t *Task) Run(ctx context.Context) error {
 	defer t.running.all.Wait()
 	defer t.running.fail(nil)
 	t.foreman.follow(t.ctx)
+	spare := context.AfterFunc(t.ctx, func() { t.interrupt(ctx) })
 	err := t.work()
+	if err == nil { // Otherwise a commit may be in flight, which must not hold Run up.
+		spare()
+	}
 	if t.ctx.Err() != nil && ctx.Err() == nil {
 		err = context.Cause(t.ctx)
 	}
@@ -324,6 +331,7 @@ func (t *Task) finish() error {
 
 // Close releases the task's sources and sinks, at whatever stage it is.
 func (t *Task) Close() (err error) {
+	defer t.life.end(nil)
 	defer catch(&err)
 	t.foreman.close()
 	var errs []error

@@ -2,6 +2,7 @@ package typed
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -29,7 +30,7 @@ type Format[T any] struct {
 }
 
 // NewFormat returns the format for any table, and the keys of its options.
-func NewFormat[O, T any](name string, open func(Table[O]) (Format[T], error)) (func(connector.Table) format.Format, []string, error) {
+func NewFormat[O, T any](name string, open func(context.Context, Table[O]) (Format[T], error)) (func(connector.Table) format.Format, []string, error) {
 	options, err := newOptionSet[O](name + ".")
 	if err != nil {
 		return nil, nil, err
@@ -54,7 +55,7 @@ func NewFormat[O, T any](name string, open func(Table[O]) (Format[T], error)) (f
 			t := options.read(table, r)
 			code := sync.OnceValues(func() (f Format[T], err error) {
 				err = guarded(where, func() (err error) {
-					if f, err = open(t); err == nil && lacks(f) {
+					if f, err = open(table.Life, t); err == nil && lacks(f) {
 						err = errors.New("it can only " + only)
 					}
 					return err

@@ -1,6 +1,7 @@
 package typed
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -15,13 +16,13 @@ const sinkStateVersion = 1
 
 // Sink is a user's sink at one site. It has Write or Commit.
 type Sink[T any] struct {
-	Write  func(rows []T) error
-	Commit func(id string, rows []T) error
+	Write  func(ctx context.Context, rows []T) error
+	Commit func(ctx context.Context, id string, rows []T) error
 	Close  func() error
 }
 
 // NewSink returns a connector's NewSink, and the keys of its options.
-func NewSink[O, T any](name string, open func(Table[O]) (Sink[T], error)) (func(connector.Table, batch.Schema) connector.Sink, []string, error) {
+func NewSink[O, T any](name string, open func(context.Context, Table[O]) (Sink[T], error)) (func(connector.Table, batch.Schema) connector.Sink, []string, error) {
 	options, err := newOptionSet[O]("")
 	if err != nil {
 		return nil, nil, err
@@ -38,7 +39,7 @@ func NewSink[O, T any](name string, open func(Table[O]) (Sink[T], error)) (func(
 		t, fitting := options.read(table, table.Options), fitWriting(rows, table, schema, "connector")
 		return &userSink[T]{
 			where: fmt.Sprintf("sink '%s' of table %q", name, table.Name), table: table, schema: schema,
-			open:    func() (Sink[T], error) { return open(t) },
+			open:    func() (Sink[T], error) { return open(table.Life, t) },
 			writing: newOutflow(rows, fitting), committing: newOutflow(rows, fitting), kept: batch.New(schema),
 		}
 	}, options.keys(), nil
@@ -86,6 +87,15 @@ func (s *userSink[T]) Open(state []byte) error {
 	return errors.Join(err, s.Close())
 }
 
+// call runs Write or Commit. The task must be able to tell a failure that its own end has caused.
+func (s *userSink[T]) call(code func() error) error {
+	err := guarded(s.where, code)
+	if cause := context.Cause(s.table.Life); err != nil && cause != nil {
+		return fmt.Errorf("%v (%w)", err, cause) //nolint:errorlint // Two would be taken for two errors.
+	}
+	return err
+}
+
 func (s *userSink[T]) damaged() error {
 	return fmt.Errorf("cannot resume %s: its checkpoint is damaged, of another connector or from a later release; "+
 		"start afresh with an empty data directory", s.where)
@@ -97,7 +107,7 @@ func (s *userSink[T]) Write(b *batch.Batch) error {
 	switch {
 	case len(rows) == 0:
 	case s.code.Commit == nil:
-		return guarded(s.where, func() error { return s.code.Write(values) })
+		return s.call(func() error { return s.code.Write(s.table.Life, values) })
 	case len(rows) < b.Len:
 		s.kept.Select(b, rows)
 		s.held.Batch(s.kept)
@@ -138,11 +148,11 @@ func (s *userSink[T]) Commit() error {
 		}
 		all = append(all, values...)
 	}
-	return guarded(s.where, func() error {
+	return s.call(func() error {
 		if s.code.Commit == nil { // The program has changed since the checkpoint.
-			return s.code.Write(all)
+			return s.code.Write(s.table.Life, all)
 		}
-		return s.code.Commit(s.id, all)
+		return s.code.Commit(s.table.Life, s.id, all)
 	})
 }
 

@@ -1,11 +1,11 @@
 package typed
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 
-	"context"
 	"github.com/headwater/headwater/internal/connector"
 	"github.com/headwater/headwater/internal/format"
 	"github.com/headwater/headwater/internal/rowtype"
@@ -22,7 +22,7 @@ type Source[P, T any] struct {
 }
 
 // NewSource returns a connector's NewSource, and the keys of its options.
-func NewSource[O, P, T any](name string, open func(Table[O]) (Source[P, T], error)) (func(connector.Table, format.Columns) connector.Source, []string, error) {
+func NewSource[O, P, T any](name string, open func(context.Context, Table[O]) (Source[P, T], error)) (func(connector.Table, format.Columns) connector.Source, []string, error) {
 	options, err := newOptionSet[O]("")
 	if err != nil {
 		return nil, nil, err
@@ -39,7 +39,7 @@ func NewSource[O, P, T any](name string, open func(Table[O]) (Source[P, T], erro
 		t := options.read(table, table.Options)
 		return &userSource[P, T]{
 			name: name + ":" + table.Name, where: fmt.Sprintf("source '%s' of table %q", name, table.Name),
-			open: func() (Source[P, T], error) { return open(t) }, rows: rows, positions: positions,
+			open: func() (Source[P, T], error) { return open(table.Life, t) }, rows: rows, positions: positions,
 			columns: columns, fitting: fitReading(rows, table, columns, "connector"), blockBytes: table.BlockBytes,
 		}
 	}, options.keys(), nil

@@ -31,7 +31,7 @@ func tableWith(pairs ...string) connector.Table {
 	for i := 0; i < len(pairs); i += 2 {
 		list = append(list, option.Option{Key: pairs[i], Value: pairs[i+1]})
 	}
-	return connector.Table{Name: "t", Site: "lyon", Options: option.NewReader(list, diag.Pos{}, nil)}
+	return connector.Table{Name: "t", Site: "lyon", Life: context.Background(), Options: option.NewReader(list, diag.Pos{}, nil)}
 }
 
 func TestOptionsAreReadIntoAStruct(t *testing.T) {
@@ -77,7 +77,7 @@ type emitNumber = func(row, next int64) error
 
 // openNumbers returns the one split of a source, and a block for it.
 func openNumbers[P any](t require.TestingT, blockBytes int, read func(context.Context, P, func(int64, P) error) error) (connector.Split, connector.Block) {
-	newSource, _, err := NewSource("numbers", func(Table[struct{}]) (Source[P, int64], error) {
+	newSource, _, err := NewSource("numbers", func(context.Context, Table[struct{}]) (Source[P, int64], error) {
 		return Source[P, int64]{Read: func(ctx context.Context, _ string, from P, emit func(int64, P) error) error {
 			return read(ctx, from, emit)
 		}}, nil
@@ -207,7 +207,7 @@ func TestSourcePositions(t *testing.T) {
 }
 
 func newNumberSink(t require.TestingT, code Sink[int8], rejected *[]string) connector.Sink {
-	newSink, _, err := NewSink("numbers", func(Table[struct{}]) (Sink[int8], error) { return code, nil })
+	newSink, _, err := NewSink("numbers", func(context.Context, Table[struct{}]) (Sink[int8], error) { return code, nil })
 	require.NoError(t, err)
 	table := tableWith()
 	table.Reject = func(b *batch.Batch, row int, _ string) error {
@@ -227,7 +227,7 @@ func numberBatch(values ...any) *batch.Batch {
 
 func TestSinkCommitsWhatACheckpointHoldsAndRepeatsItAlike(t *testing.T) {
 	var calls, rejected []string
-	code := Sink[int8]{Commit: func(id string, rows []int8) error {
+	code := Sink[int8]{Commit: func(_ context.Context, id string, rows []int8) error {
 		calls = append(calls, fmt.Sprint(id, rows))
 		return nil
 	}}
@@ -256,14 +256,14 @@ func TestSinkFailures(t *testing.T) {
 	closed := false
 	require.ErrorContains(t, newNumberSink(t, Sink[int8]{Close: func() error { closed = true; return nil }}, nil).Open(nil), "either a Write or a Commit")
 	require.True(t, closed)
-	sink := newNumberSink(t, Sink[int8]{Write: func([]int8) error { panic("full") }}, nil)
+	sink := newNumberSink(t, Sink[int8]{Write: func(context.Context, []int8) error { panic("full") }}, nil)
 	require.NoError(t, sink.Open(nil))
 	_, isPanic := errors.AsType[*usercode.Panic](sink.Write(numberBatch(1)))
 	require.True(t, isPanic)
 }
 
 func FuzzSavedTable(f *testing.F) {
-	code := Sink[int8]{Commit: func(string, []int8) error { return nil }}
+	code := Sink[int8]{Commit: func(context.Context, string, []int8) error { return nil }}
 	sink := newNumberSink(f, code, nil)
 	require.NoError(f, errors.Join(sink.Open(nil), sink.Write(numberBatch(1, 2))))
 	state, err := sink.Checkpoint()
@@ -287,7 +287,7 @@ func FuzzSavedTable(f *testing.F) {
 // FuzzFormatLines checks that each line is one row, one bad record or skipped, as it is by itself.
 func FuzzFormatLines(f *testing.F) {
 	f.Add("1\r\n#\n\npanic\n99999999999\nx\n-2")
-	newFormat, _, err := NewFormat("number", func(Table[struct{}]) (Format[int64], error) {
+	newFormat, _, err := NewFormat("number", func(context.Context, Table[struct{}]) (Format[int64], error) {
 		return Format[int64]{Parse: func(line string) (int64, error) {
 			switch line {
 			case "#":

@@ -2,13 +2,18 @@
 // makes columns, and it may fail or panic. Package typed makes such code of typed functions.
 package usercode
 
-import "github.com/headwater/headwater/internal/batch"
+import (
+	"context"
+
+	"github.com/headwater/headwater/internal/batch"
+)
 
 // Instance is one of the parallel copies of an operator at one site.
 type Instance struct {
 	Operator     string // For messages.
 	Site, Region string
 	Index, Count int
+	Life         context.Context // Of its task. Only a Mapper is given one.
 }
 
 // Mapper is an instance of code that takes one row at a time and keeps nothing that a checkpoint
