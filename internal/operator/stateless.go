@@ -1,8 +1,8 @@
 package operator
 
 import (
-	"context"
 	"cmp"
+	"context"
 	"slices"
 
 	"github.com/headwater/headwater/internal/batch"

@@ -89,7 +89,8 @@ func giveBack[T any](pool *sync.Pool, v *T) {
 func (c *coder) appendWhole(dst []byte, p unsafe.Pointer) ([]byte, error) {
 	w := borrow[writer](&writers)
 	defer giveBack(&writers, w)
-	w.data, w.start = append(dst, codecVersion), len(dst)
+	w.data, w.start = dst, len(dst)
+	w.data = append(w.data, codecVersion)
 	if c.write(w, p); !w.ok() {
 		return dst, w.err
 	}
