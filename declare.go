@@ -80,7 +80,7 @@ func (d *declaration) sound(functions ...any) bool {
 
 // rowsOf returns the type of the rows that a step makes, and notes their columns.
 func rowsOf[T any](d *declaration) *rowtype.Type[T] {
-	rows, err := rowtype.Row[T]()
+	rows, err := rowtype.Whole[T]()
 	if d.check(err); err == nil {
 		d.Columns, d.Required = rows.Schema(), rows.Required()
 	}

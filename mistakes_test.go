@@ -12,6 +12,12 @@ import (
 	"github.com/headwater/headwater/internal/flow"
 )
 
+// copied is an accumulator whose methods lack a pointer receiver.
+type copied struct{ Rows int }
+
+func (copied) Add(event)     {}
+func (copied) Merge(*copied) {}
+
 func TestAnImpossiblePipelineIsRefusedWithItsLineAndReason(t *testing.T) {
 	type pipeline = *headwater.Pipeline
 	keep := func(event) bool { return true }
@@ -31,6 +37,11 @@ func TestAnImpossiblePipelineIsRefusedWithItsLineAndReason(t *testing.T) {
 			events(p).Filter(keep, headwater.Fields("key")).Print()
 		},
 		`sink "print#1" cannot be in local task "edge"`: func(p pipeline) { events(p).Print(p.LocalTask("edge")) },
+		`would change only a copy`: func(p pipeline) {
+			headwater.Aggregate(byKey(events(p)), headwater.WholeInput(), func(string, headwater.Span, *copied) int { return 0 })
+		},
+		`cannot read rows of map[string]interface {}`: func(p pipeline) { headwater.From[map[string]any](p, "s") },
+		`source "s" has rows with no exported field`:  func(p pipeline) { headwater.From[adder](p, "s").Print() },
 		`local task "second" has no source: its operator "filter#2" reads only other tasks`: func(p pipeline) {
 			events(p).Filter(keep, p.LocalTask("first")).Filter(keep, p.LocalTask("second")).Print()
 		},

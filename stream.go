@@ -2,6 +2,7 @@ package headwater
 
 import (
 	"context"
+	"reflect"
 
 	"github.com/headwater/headwater/internal/flow"
 	"github.com/headwater/headwater/internal/rowtype"
@@ -26,7 +27,14 @@ func From[T any](p *Pipeline, name string, options ...Option) Stream[T] {
 	d := p.declare(flow.Source, "source", caller(), takesTask|takesWith|takesEventTime, nil)
 	d.Name = name
 	d.apply(options)
-	return finish(d, rowsOf[T](d))
+	rows := rowsOf[T](d)
+	switch t := reflect.TypeFor[T](); t.Kind() {
+	case reflect.Map, reflect.Interface:
+		d.fail("cannot read rows of %s, as it must know their columns", t).Hint("declare a struct; a field of it may be a map")
+	case reflect.String, reflect.Slice: // Or records without the column would all pass for empty values.
+		d.Required = []bool{true}
+	}
+	return finish(d, rows)
 }
 
 // Map makes one row of each. The new row keeps the event time of the old.

@@ -295,3 +295,29 @@ func TestResultsOfTheWholeInputReachAProcessInOneOrder(t *testing.T) {
 	require.ElementsMatch(t, []string{"x", "y"}, order)
 	require.Equal(t, order, run(y, x))
 }
+
+func TestPrivateFieldsPassBetweenOperatorsAndNoFurther(t *testing.T) {
+	type marked struct {
+		secret map[[2]int]float32
+		Key    string
+		Twice  int `json:"-"`
+	}
+	p := headwater.New()
+	in := headwater.Map(headwater.From[marked](p, "keys"), func(m marked) marked {
+		m.secret, m.Twice = map[[2]int]float32{{1, 2}: 0.1}, m.Twice+len(m.secret)+2*len(m.Key)
+		return m
+	})
+	in.View("marked")
+	both := in.Union(headwater.Query[marked](p, "SELECT * FROM marked"))
+	headwater.Map(both, func(m marked) string { return fmt.Sprintln(m.Key, m.Twice, m.secret) }, p.GlobalTask("core"), headwater.Fields("twice")).Print()
+	f := headwatertest.New(t, p)
+	headwatertest.Feed(f, "a", "keys", []string{"abc"})
+	require.ElementsMatch(t, []string{"abc 6 map[[1 2]:0.1]\n", "abc 0 map[]\n"}, headwatertest.Rows[string](f, hub, headwatertest.Printed))
+
+	in.To("out")
+	g, err := flow.Of(p).Compile("")
+	require.NoError(t, err)
+	for _, table := range g.Tables {
+		require.Equal(t, []string{"key"}, table.Columns.Names())
+	}
+}

@@ -49,6 +49,7 @@ type Fleet struct {
 	cut    []string
 
 	run     *emulate.Run // Nil until it has started.
+	plan    *plan.Plan
 	stop    context.CancelFunc
 	done    chan struct{}
 	err     error // Once done.
@@ -151,7 +152,7 @@ func (f *Fleet) start() {
 		run.Cut(site)
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	f.run, f.stop = run, stop
+	f.plan, f.run, f.stop = p, run, stop
 	go func() {
 		defer close(f.done)
 		f.err = errors.Join(run.Execute(ctx), run.Close())

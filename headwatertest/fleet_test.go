@@ -41,15 +41,15 @@ func TestAMistakeFailsTheTestWithItsReason(t *testing.T) {
 	type fleet = *headwatertest.Fleet
 	feed := func(f fleet, n int) { headwatertest.Feed(f, "a", "numbers", []number{{n}}) }
 	for want, use := range map[string]func(fleet){
-		`no source "number"; did you mean`: func(f fleet) { headwatertest.Feed(f, "a", "number", []number{}) },
-		`must be BIGINT, but is STRING`:    func(f fleet) { headwatertest.Feed(f, "a", "numbers", []string{"1"}) },
-		`nothing gives the column "n"`:     func(f fleet) { headwatertest.Feed(f, "a", "numbers", []struct{ A, B int }{}) },
-		`no sink "inverse"`:                func(f fleet) { headwatertest.Rows[int](f, headwatertest.Hub, "inverse") },
-		`is global, and is not written at`: func(f fleet) { feed(f, 1); headwatertest.Rows[int](f, "a", "inverses") },
-		`there is no such site`:            func(f fleet) { f.Cut("b") },
-		`as the fleet has started`:         func(f fleet) { headwatertest.Await[int](f, headwatertest.Hub, "inverses", 0); feed(f, 1) },
-		`as the input has ended`:           func(f fleet) { feed(f, 1); f.WANBytes(); feed(f, 1) },
-		`1 rows were rejected or late`:     func(f fleet) { feed(f, 0); f.WANBytes() },
+		`no source "number"; did you mean`:  func(f fleet) { headwatertest.Feed(f, "a", "number", []number{}) },
+		`must be BIGINT, but is STRING`:     func(f fleet) { headwatertest.Feed(f, "a", "numbers", []string{"1"}) },
+		`nothing gives the column "n"`:      func(f fleet) { headwatertest.Feed(f, "a", "numbers", []struct{ A, B int }{}) },
+		`no sink "inverse"`:                 func(f fleet) { headwatertest.Rows[int](f, headwatertest.Hub, "inverse") },
+		`is not written at "a", but at hub`: func(f fleet) { feed(f, 1); headwatertest.Rows[int](f, "a", "inverses") },
+		`there is no such site`:             func(f fleet) { f.Cut("b") },
+		`as the fleet has started`:          func(f fleet) { headwatertest.Await[int](f, headwatertest.Hub, "inverses", 0); feed(f, 1) },
+		`as the input has ended`:            func(f fleet) { feed(f, 1); f.WANBytes(); feed(f, 1) },
+		`1 rows were rejected or late`:      func(f fleet) { feed(f, 0); f.WANBytes() },
 		`has 0 rows, not 1`: func(f fleet) {
 			feed(f, 1)
 			f.Cut("a")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/headwater/headwater/internal/batch"
@@ -53,8 +54,8 @@ func Feed[T any](f *Fleet, site, source string, rows []T) {
 // stays open, so a window closes only once later rows have been fed at all sites that it covers.
 func Await[T any](f *Fleet, site, sink string, n int) []T {
 	f.t.Helper()
-	f.checkSink(site, sink)
 	f.start()
+	f.checkSink(site, sink)
 	timeout := time.After(f.Patience)
 	for ended := false; ; {
 		count, changed := f.memory.count(instance{site, sink})
@@ -81,34 +82,34 @@ func Await[T any](f *Fleet, site, sink string, n int) []T {
 // take the columns of their names.
 func Rows[T any](f *Fleet, site, sink string) []T {
 	f.t.Helper()
-	f.checkSink(site, sink)
 	f.finish()
+	f.checkSink(site, sink)
 	return written[T](f, site, sink)
 }
 
-// checkSink keeps a misspelt name from passing for a sink without rows.
+// checkSink keeps a wrong name or site from passing for a sink without rows.
 func (f *Fleet) checkSink(site, name string) {
 	f.t.Helper()
-	var names []string
-	for _, n := range f.graph.Nodes {
-		sink, ok := n.Op.(*graph.Sink)
-		if !ok {
-			continue
+	var names, sites []string
+	for _, task := range f.plan.Tasks {
+		for _, step := range task.Steps {
+			sink, ok := step.Node.Op.(*graph.Sink)
+			if !ok {
+				continue
+			}
+			if names = append(names, Printed); sink.Table != nil {
+				names[len(names)-1] = sink.Table.Name
+			}
+			if names[len(names)-1] == name {
+				sites = append(sites, step.For.Name)
+			}
 		}
-		if names = append(names, Printed); sink.Table != nil {
-			names[len(names)-1] = sink.Table.Name
-		}
-		if names[len(names)-1] != name {
-			continue
-		}
-		if !slices.ContainsFunc(f.sites.Sites, func(s topology.Site) bool {
-			return site == map[graph.Scope]string{graph.Local: s.Name, graph.Regional: s.Region, graph.Global: Hub}[sink.Scope]
-		}) {
-			f.t.Fatalf("sink %q is %s, and is not written at %q", name, sink.Scope, site)
-		}
-		return
 	}
-	f.t.Fatalf("the pipeline has no sink %q; %s", name, diag.Suggest(name, "sinks", names))
+	if len(sites) == 0 {
+		f.t.Fatalf("the pipeline has no sink %q; %s", name, diag.Suggest(name, "sinks", slices.Compact(slices.Sorted(slices.Values(names)))))
+	} else if !slices.Contains(sites, site) {
+		f.t.Fatalf("sink %q is not written at %q, but at %s", name, site, strings.Join(sites, ", "))
+	}
 }
 
 func written[T any](f *Fleet, site, sink string) []T {

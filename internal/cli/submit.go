@@ -98,6 +98,8 @@ func (f *submitFlags) readFile(path string) (err error) {
 	switch {
 	case f.SQL == "":
 		return diag.Errorf(diag.Pos{}, "%s is empty", path).WithHint("give a file that holds a pipeline's SQL")
+	case strings.ContainsRune(f.SQL, 0):
+		return diag.Errorf(diag.Pos{}, "%s is not UTF-8 text", path).WithHint("give a file of SQL, or the folder of a Go program, which submit builds for each site")
 	case len(f.SQL) > api.MaxPipelineBytes:
 		return diag.Errorf(diag.Pos{}, "%s is over the limit of %d KiB for a fleet's pipeline", path, api.MaxPipelineBytes>>10).WithHint("split it into several")
 	}

@@ -93,7 +93,7 @@ func (f *tailFlags) follow(ctx context.Context, s *session, args []string) error
 			return err
 		}
 		if f.noFollow && cursor == "" && len(page.Rows) == 0 {
-			s.say("There are no rows to show. Only those of a bare SELECT are kept.")
+			s.say("There are no rows to show. Only those of a bare SELECT, or of Print in Go, are kept.")
 		}
 		if cursor = cmp.Or(page.Cursor, cursor); len(page.Rows) > 0 {
 			continue

@@ -100,7 +100,7 @@ func (d *Dir) check(want manifest) error {
 		return err
 	}
 	if have.Fingerprint != want.Fingerprint {
-		return diag.Errorf(diag.Pos{}, "the data directory %s belongs to a run with other queries, sites or placement", d.path).
+		return diag.Errorf(diag.Pos{}, "the data directory %s belongs to a run with other queries or operators, types of state, sites or placement", d.path).
 			WithHint("go back to those to carry that run on, or use an empty directory to start a new one")
 	}
 	return nil

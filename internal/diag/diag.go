@@ -3,6 +3,7 @@ package diag
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -12,7 +13,8 @@ import (
 type Source struct {
 	Name string
 	Text string
-	// Line, if not zero, makes the source one line of a Go file, whose text is not at hand.
+	// Line, if not zero, makes the source one line of a Go file, whose text is not at hand. The
+	// folder in Name is then not the file's, but where its relative paths start.
 	Line int
 }
 
@@ -55,7 +57,7 @@ func (p Pos) String() string {
 		return ""
 	}
 	if p.Source.Line > 0 {
-		return fmt.Sprintf("%s:%d", p.Source.Name, p.Source.Line)
+		return fmt.Sprintf("%s:%d", filepath.Base(p.Source.Name), p.Source.Line)
 	}
 	line, column := p.LineColumn()
 	return fmt.Sprintf("%s:%d:%d", p.Source.Name, line, column)

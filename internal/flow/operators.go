@@ -65,6 +65,9 @@ func (c *compiler) spread(o *operation) graph.Spread {
 func (c *compiler) column(o *operation, names []string, name, use string) int {
 	i := rowtype.Find(names, name)
 	if i < 0 {
+		i = rowtype.Find(names, rowtype.PrivatePrefix+name)
+	}
+	if i < 0 {
 		c.refuse(o, "%s %q, but its rows have no such column", use, name).Hint("%s", diag.Suggest(name, "columns", names))
 	}
 	return max(i, 0)
@@ -232,7 +235,7 @@ func padded(inputs []stream, side int) (exprs []*expr.Expr) {
 	for i, in := range inputs {
 		for _, e := range in.refs(in.row) {
 			if i != side {
-				e = expr.Literal(batch.Value{Type: e.Type, Null: true})
+				e = null(e.Type)
 			}
 			exprs = append(exprs, e)
 		}

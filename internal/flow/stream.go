@@ -6,6 +6,7 @@ import (
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/expr"
 	"github.com/headwater/headwater/internal/graph"
+	"github.com/headwater/headwater/internal/rowtype"
 )
 
 // timeField holds the event time of rows that have it in no field of their own.
@@ -70,6 +71,20 @@ func (s stream) rowSchema() batch.Schema {
 	}
 	return schema
 }
+
+// public returns the stream as SQL and sinks see it, without the private fields of its rows.
+func (s stream) public() stream {
+	schema, row := s.rowSchema(), s.row
+	s.names, s.row = nil, nil
+	for i, f := range schema {
+		if !rowtype.IsPrivate(f) {
+			s.names, s.row = append(s.names, f.Name), append(s.row, row[i])
+		}
+	}
+	return s
+}
+
+func null(t batch.Type) *expr.Expr { return expr.Literal(batch.Value{Type: t, Null: true}) }
 
 func (s stream) refs(columns ...[]int) (exprs []*expr.Expr) {
 	for _, column := range slices.Concat(columns...) {

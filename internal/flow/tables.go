@@ -23,31 +23,59 @@ func (c *compiler) table(o *operation, columns batch.Schema) *graph.Table {
 
 func (c *compiler) source(o *operation) stream {
 	var l layout
-	out := stream{names: o.Columns.Names(), row: l.take(o.Columns...)}
-	scan := &graph.Scan{Table: c.table(o, o.Columns), Read: out.row, Time: -1}
+	columns := c.publicColumns(o, o.Columns)
+	out := stream{names: columns.Names(), row: l.take(columns...)}
+	scan := &graph.Scan{Table: c.table(o, columns), Read: out.row, Time: -1}
 	if e := o.EventTime; e != nil {
 		switch scan.Time, scan.Delay = c.column(o, out.names, e.Column, "takes event time from"), e.Delay; {
 		case c.err != nil:
 			return stream{}
-		case o.Columns[scan.Time].Type.Kind != batch.Timestamp:
-			c.refuse(o, "takes event time from %q, which is %s", e.Column, o.Columns[scan.Time].Type).Hint("make that field a time.Time")
+		case columns[scan.Time].Type.Kind != batch.Timestamp:
+			c.refuse(o, "takes event time from %q, which is %s", e.Column, columns[scan.Time].Type).Hint("make that field a time.Time")
 		case e.Delay < 0 || e.Delay > progress.MaxSpan:
 			c.refuse(o, "lets rows be %s out of order", time.Duration(e.Delay)*time.Microsecond).Hint("give from 0 to %s", progress.Span(progress.MaxSpan))
 		}
 		out.time = []int{scan.Time}
 	}
 	// A row that no operator could decode is rejected at once, so that it moves no watermark and reaches no sink.
-	copy(scan.Table.NotNull, o.Required)
+	for i, required := range o.Required[:min(len(o.Required), len(o.Columns))] {
+		if column := slices.Index(out.names, o.Columns[i].Name); column >= 0 {
+			scan.Table.NotNull[column] = required
+		}
+	}
 	out.node = c.place(o, scan, l.schema)
-	return c.stamp(o, out, o.name, nil)
+	return c.stamp(o, c.withPrivate(o, out), o.name, nil)
+}
+
+// publicColumns returns those of a row's columns that files and SQL have, of which there must be one.
+func (c *compiler) publicColumns(o *operation, columns batch.Schema) batch.Schema {
+	if columns = slices.DeleteFunc(slices.Clone(columns), rowtype.IsPrivate); len(columns) == 0 {
+		c.refuse(o, "has rows with no exported field").Hint("begin the name of each field that is a column with a capital letter")
+	}
+	return columns
+}
+
+// withPrivate adds the private fields of an operation's rows, as zero, to a stream of the others.
+func (c *compiler) withPrivate(o *operation, s stream) stream {
+	if len(s.row) == len(o.Columns) {
+		return s
+	}
+	l, exprs, public := layout{slices.Clone(s.node.Schema)}, graph.Columns(s.node.Schema), s.row
+	s.names, s.row = o.Columns.Names(), nil
+	for _, f := range o.Columns {
+		if rowtype.IsPrivate(f) {
+			s.row, exprs = append(s.row, l.take(f)...), append(exprs, null(f.Type))
+		} else {
+			s.row, public = append(s.row, public[0]), public[1:]
+		}
+	}
+	s.node = c.project(o, s.node, exprs, l.schema)
+	return s
 }
 
 func (c *compiler) sink(o *operation) {
-	in := o.inputs[0]
-	schema, op := in.rowSchema(), &graph.Sink{Scope: graph.Global}
-	if len(schema) == 0 {
-		c.refuse(o, "has rows with no fields").Hint("give their type a field")
-	}
+	in := o.inputs[0].public()
+	schema, op := c.publicColumns(o, in.rowSchema()), &graph.Sink{Scope: graph.Global}
 	if o.Name != "" {
 		op.Table = c.table(o, schema)
 	}
@@ -61,8 +89,8 @@ func (c *compiler) sink(o *operation) {
 }
 
 func (c *compiler) view(o *operation) {
-	in := o.inputs[0]
-	l, exprs := layout{in.rowSchema()}, in.refs(in.row)
+	in := o.inputs[0].public()
+	l, exprs := layout{c.publicColumns(o, in.rowSchema())}, in.refs(in.row)
 	at := slices.Index(in.row, in.timeColumn())
 	if at < 0 && in.timed() {
 		at, exprs = l.take(timeField)[0], append(exprs, in.refs(in.time)...)
@@ -79,7 +107,8 @@ func (c *compiler) query(o *operation) stream {
 		return stream{}
 	}
 	var l layout
-	out, columns := stream{names: o.Columns.Names(), row: l.take(o.Columns...)}, graph.Columns(n.Schema)
+	fields := c.publicColumns(o, o.Columns)
+	out, columns := stream{names: fields.Names(), row: l.take(fields...)}, graph.Columns(n.Schema)
 	var exprs []*expr.Expr
 	for field, i := range rowtype.Match(names, out.names) {
 		if name := out.names[field]; i < 0 {
@@ -94,5 +123,5 @@ func (c *compiler) query(o *operation) stream {
 		out.time, exprs = l.take(timeField), append(exprs, columns[at])
 	}
 	out.node = c.project(o, n, exprs, l.schema)
-	return c.stamp(o, out, o.Verb, out.row)
+	return c.stamp(o, c.withPrivate(o, out), o.Verb, out.row)
 }

@@ -2,6 +2,7 @@
 package option
 
 import (
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -79,6 +80,9 @@ func (r *Reader) Fail(key, problem, hint string) {
 func (r *Reader) Require(key, example string) {
 	if !r.Has(key) && r.missing == nil {
 		r.missing = diag.Errorf(r.owner, "option '%s' is missing", key).WithHint("add '%s' = '%s'", key, example)
+		if source := r.owner.Source; source != nil && source.Line > 0 {
+			r.missing.Hint = fmt.Sprintf("add the option With{%q: %q}; for files, File(path) sets the connector and path", key, example)
+		}
 	}
 }
 

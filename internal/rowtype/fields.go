@@ -21,7 +21,7 @@ var (
 	durationType = reflect.TypeFor[time.Duration]()
 )
 
-func rowColumns(t reflect.Type) ([]column, error) {
+func rowColumns(t reflect.Type, private bool) ([]column, error) {
 	if t.Kind() == reflect.Pointer && isRecord(t.Elem()) {
 		return nil, fmt.Errorf("%s is a pointer, and rows are values: use %s", t, t.Elem())
 	}
@@ -29,13 +29,16 @@ func rowColumns(t reflect.Type) ([]column, error) {
 		c, err := rowConversion(t, nameOf(t))
 		return []column{{conversion: c, name: valueColumn, path: nameOf(t)}}, err
 	}
-	columns, err := appendRowFields(nil, t, nameOf(t), 0)
+	columns, err := appendRowFields(nil, t, nameOf(t), 0, private)
 	if err != nil {
 		return nil, err
 	}
 	// SQL and the formats match names in any letter case.
 	paths := map[string]string{}
 	for _, c := range columns {
+		if c.private {
+			continue
+		}
 		if strings.HasPrefix(c.name, "$") || !utf8.ValidString(c.name) || strings.ContainsFunc(c.name, unicode.IsControl) {
 			return nil, fmt.Errorf("%s is column %q, but a name must be plain text that does not start with $: rename it with the tag `headwater:\"name\"`", c.path, c.name)
 		}
@@ -61,20 +64,23 @@ func isRecord(t reflect.Type) bool {
 	return !jsonMethods.on(t) && !textMethods.on(t)
 }
 
-func appendRowFields(columns []column, t reflect.Type, path string, offset uintptr) ([]column, error) {
-	for f := range t.Fields() {
+func appendRowFields(columns []column, t reflect.Type, path string, offset uintptr, private bool) ([]column, error) {
+	for _, f := range storedFields(t) {
 		tag := cmp.Or(f.Tag.Get(tagKey), f.Tag.Get("json"))
-		if tag == "-" || f.Name == "_" {
-			continue
-		}
 		name, _, _ := strings.Cut(tag, ",")
 		c := column{name: cmp.Or(name, snakeCase(f.Name)), path: path + "." + f.Name, offset: offset + f.Offset}
 		var err error
 		switch embedded := f.Anonymous && name == ""; {
 		case embedded && isRecord(f.Type):
-			columns, err = appendRowFields(columns, f.Type, c.path, c.offset)
+			columns, err = appendRowFields(columns, f.Type, c.path, c.offset, private)
 		case embedded && f.Type.Kind() == reflect.Pointer && isRecord(f.Type.Elem()):
 			err = fmt.Errorf("%s is an embedded pointer: embed %s itself, or give the field a name", c.path, f.Type.Elem())
+		case tag == "-" || !f.IsExported() && f.Tag.Get(tagKey) == "":
+			if private {
+				c.conversion, err = storedConversion(f.Type, c.path)
+				c.name, c.private, c.required = PrivatePrefix+snakeCase(f.Name), true, false
+				columns = append(columns, c)
+			}
 		default:
 			c.conversion, err = rowConversion(f.Type, c.path)
 			columns = append(columns, c)
@@ -103,7 +109,7 @@ func storedColumns(t reflect.Type) ([]column, error) {
 func appendStored(columns []column, t reflect.Type, name, path string, offset uintptr) ([]column, error) {
 	if t.Kind() != reflect.Struct || isOpaque(t) {
 		c, err := storedConversion(t, path)
-		return append(columns, column{c, cmp.Or(name, valueColumn), path, offset}), err
+		return append(columns, column{conversion: c, name: cmp.Or(name, valueColumn), path: path, offset: offset}), err
 	}
 	if name != "" {
 		name += "."

@@ -26,13 +26,28 @@ type Type[T any] struct {
 // column is one field of a type.
 type column struct {
 	conversion
-	name   string
-	path   string // As in Reading.Device.
-	offset uintptr
+	name    string
+	path    string // As in Reading.Device.
+	offset  uintptr
+	private bool
 }
 
 // Row returns the columns of T as SQL, sources and sinks see them.
-func Row[T any]() (*Type[T], error) { return newType[T](rowColumns) }
+func Row[T any]() (*Type[T], error) {
+	return newType[T](func(t reflect.Type) ([]column, error) { return rowColumns(t, false) })
+}
+
+// Whole is Row with a column for each private field too: one that is not exported, or has the tag
+// `json:"-"`. Those pass between Go operators alone. They hold their values exactly, or NULL for zero.
+func Whole[T any]() (*Type[T], error) {
+	return newType[T](func(t reflect.Type) ([]column, error) { return rowColumns(t, true) })
+}
+
+// PrivatePrefix begins the name of a private field's column.
+const PrivatePrefix = "$."
+
+// IsPrivate reports whether a column is that of a private field.
+func IsPrivate(f batch.Field) bool { return strings.HasPrefix(f.Name, PrivatePrefix) }
 
 // Stored returns columns that hold all of a T, as keys and accumulators need. None is ever NULL.
 func Stored[T any]() (*Type[T], error) { return newType[T](storedColumns) }

@@ -59,7 +59,7 @@ type (
 		DeviceID string  `json:"device,omitempty"`
 		Temp     celsius `headwater:"t" json:"ignored"`
 		Skipped  func()  `json:"-"`
-		ok       bool
+		ok       bool    `headwater:"ok"`
 		I8       int8
 		I16      int16
 		I32      int32
@@ -288,13 +288,13 @@ func TestRowRefusals(t *testing.T) {
 	)
 	_ = hidden{}.n
 	for want, err := range map[string]error{
-		"order.Items[].n is not exported":              refusal(Row[order]()),
-		"struct.C has type chan int":                   refusal(Row[struct{ C chan int }]()),
-		"struct.E has type error":                      refusal(Row[struct{ E error }]()),
-		"has type complex128":                          refusal(Row[complex128]()),
-		"rows are values: use rowtype.place":           refusal(Row[*place]()),
-		"struct.place is an embedded pointer":          refusal(Row[struct{ *place }]()),
-		`struct.ID and struct.id are both column "id"`: refusal(Row[struct{ ID, id int }]()),
+		"order.Items[].n is not exported":             refusal(Row[order]()),
+		"struct.C has type chan int":                  refusal(Row[struct{ C chan int }]()),
+		"struct.E has type error":                     refusal(Row[struct{ E error }]()),
+		"has type complex128":                         refusal(Row[complex128]()),
+		"rows are values: use rowtype.place":          refusal(Row[*place]()),
+		"struct.place is an embedded pointer":         refusal(Row[struct{ *place }]()),
+		`and struct.UserId are both column "user_id"`: refusal(Row[struct{ UserID, UserId int }]()), //nolint:revive // The clash is the point.
 		"does not start with $": refusal(Row[struct {
 			T int `headwater:"$time"`
 		}]()),

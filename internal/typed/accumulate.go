@@ -1,7 +1,9 @@
 package typed
 
 import (
+	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -49,6 +51,17 @@ func newAccumulation[T, A any, PA Accumulator[T, A]](where string, in *rowtype.T
 	return f
 }
 
+// checkReceivers refuses an accumulator whose methods would change only a copy of it.
+func checkReceivers[T, A any]() error {
+	var zero A
+	_, adds := any(zero).(interface{ Add(T) })
+	if _, merges := any(zero).(interface{ Merge(*A) }); adds || merges {
+		return fmt.Errorf("the Add or Merge of %s would change only a copy: give both a pointer receiver, as in func (a *%s) Add",
+			reflect.TypeFor[A](), reflect.TypeFor[A]().Name())
+	}
+	return nil
+}
+
 func partialOf[A any](stored *rowtype.Type[A]) batch.Schema {
 	return append(batch.Schema{{Name: "$rows", Type: batch.Of(batch.BigInt)}}, stored.Schema()...)
 }
@@ -68,7 +81,7 @@ func Accumulate[T, A any, PA Accumulator[T, A]](in *rowtype.Type[T]) (
 	newFunction func(operator string, instances int) aggregate.Function, partial batch.Schema, shape string, err error,
 ) {
 	stored, err := rowtype.Stored[A]()
-	if err != nil {
+	if err = cmp.Or(checkReceivers[T, A](), err); err != nil {
 		return nil, nil, "", err
 	}
 	codec, err := rowtype.CodecOf[A]()
@@ -143,7 +156,7 @@ func AccumulateTo[T, A, R any, PA Accumulator[T, A]](name string, in *rowtype.Ty
 	_ aggregate.Function, shape string, err error,
 ) {
 	stored, err := rowtype.Stored[A]()
-	if err != nil {
+	if err = cmp.Or(checkReceivers[T, A](), err); err != nil {
 		return nil, "", err
 	}
 	if n := len(out.Schema()); n != 1 {

@@ -1,6 +1,7 @@
 package typed
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"time"
@@ -30,7 +31,7 @@ func Count[K, T, A, R any, PA Accumulator[T, A]](key *rowtype.Type[K], in *rowty
 			"choose a longer slide that divides the size", size, slide, size/w.pane, progress.MaxPanesPerWindow)
 	}
 	codec, err := rowtype.CodecOf[A]()
-	if err != nil {
+	if err = cmp.Or(checkReceivers[T, A](), err); err != nil {
 		return nil, "", err
 	}
 	if mutable(reflect.TypeFor[A]()) {
