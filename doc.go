@@ -19,12 +19,12 @@
 // # Rows
 //
 // A row is a plain struct, or a single value such as a string. A field's column is named by its tag
-// `headwater:"name"`, or else by its json tag, or else by its own name in snake_case. A field that
-// is not exported, or has the tag `json:"-"`, passes between Go operators, but is no column of a
-// source, a sink or SQL. One with the tag `headwater:"-"` is zero after every operator. Numbers,
-// booleans, strings, [time.Time] (in microseconds, as UTC) and [time.Duration] are
-// columns that SQL can compute with. Slices, maps and nested structs travel as JSON. A missing value
-// rejects its row, unless the field is a pointer, string, slice or map.
+// `headwater:"name"`, or else by its json tag, or else by its own name in snake_case. A field that is
+// not exported, or has the tag `json:"-"`, passes between Go operators, but is no column of a source,
+// a sink or SQL. One with the tag `headwater:"-"` is zero after every operator. Numbers, booleans,
+// strings, [time.Time] (in microseconds, as UTC) and [time.Duration] are columns that SQL can compute
+// with. Slices, maps and nested structs travel as JSON. A missing value rejects its row, unless the
+// field is a pointer, string, slice or map.
 //
 // Keys, accumulators and state may be of any type without a function, channel or interface in it,
 // and may have unexported fields.

@@ -263,7 +263,9 @@ func (l *life) openInbox(c *plan.Channel, after uint64) (runtime.Inbox, error) {
 
 // describe fills in what only a life knows. It may be called once the worker has the life.
 func (l *life) describe(s *fleet.TaskStatus) {
-	s.Progress, s.Advice = l.task.Status(), l.advice
+	if s.Progress = l.task.Status(); s.State != api.Finished {
+		s.Advice = l.advice
+	}
 	for _, outbox := range l.outboxes {
 		s.Backlog += outbox.Backlog()
 		if state := l.peer.State(); !state.Up && outbox.Unsent() && s.State != api.Stopped && s.State != api.Failing {

@@ -188,10 +188,11 @@ func (f *function) pass(b *batch.Batch, made []*batch.Column, from []uint32) err
 	mirror(&f.view, b, made)
 	f.view.Columns = appendColumns(f.view.Columns, b, f.op.Carry)
 	next, selects := f.Next.(selective)
-	switch {
-	case len(from) == b.Len && distinct(from):
+	_, expands := f.instances[0].Mapper.(usercode.Expander)
+	switch single := !expands || distinct(from); {
+	case len(from) == b.Len && single:
 		return f.Next.Rows(&f.view)
-	case selects && (len(made) == 0 || len(from)*maxSparseness >= b.Len) && distinct(from):
+	case selects && (len(made) == 0 || len(from)*maxSparseness >= b.Len) && single:
 		for i, c := range made {
 			f.scattered[i].Scatter(c, from, b.Len)
 			f.view.Columns[i] = &f.scattered[i]

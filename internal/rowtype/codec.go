@@ -61,6 +61,25 @@ func (c *Codec[T]) Read(data []byte, v *T) error {
 	return err
 }
 
+// Run writes or reads many values in a row, sooner than a Codec does. One goroutine uses it, and
+// not after an error.
+type Run[T any] struct {
+	root *coder
+	w    writer
+	r    reader
+}
+
+// Run begins a run.
+func (c *Codec[T]) Run() *Run[T] { return &Run[T]{root: c.root} }
+
+// Append is as Codec.Append.
+func (r *Run[T]) Append(dst []byte, v *T) ([]byte, error) {
+	return r.root.appendBy(&r.w, dst, unsafe.Pointer(v))
+}
+
+// Read is as Codec.Read, for a v that is zero.
+func (r *Run[T]) Read(data []byte, v *T) error { return r.root.readBy(&r.r, data, unsafe.Pointer(v)) }
+
 // Shape returns a short digest of the names, order and types of T's fields.
 func (c *Codec[T]) Shape() string { return c.shape }
 
@@ -89,6 +108,10 @@ func giveBack[T any](pool *sync.Pool, v *T) {
 func (c *coder) appendWhole(dst []byte, p unsafe.Pointer) ([]byte, error) {
 	w := borrow[writer](&writers)
 	defer giveBack(&writers, w)
+	return c.appendBy(w, dst, p)
+}
+
+func (c *coder) appendBy(w *writer, dst []byte, p unsafe.Pointer) ([]byte, error) {
 	w.data, w.start = dst, len(dst)
 	w.data = append(w.data, codecVersion)
 	if c.write(w, p); !w.ok() {
@@ -98,14 +121,18 @@ func (c *coder) appendWhole(dst []byte, p unsafe.Pointer) ([]byte, error) {
 }
 
 func (c *coder) readWhole(data []byte, p unsafe.Pointer) error {
+	r := borrow[reader](&readers)
+	defer giveBack(&readers, r)
+	return c.readBy(r, data, p)
+}
+
+func (c *coder) readBy(r *reader, data []byte, p unsafe.Pointer) error {
 	if len(data) == 0 {
 		return errCorrupt
 	}
 	if data[0] != codecVersion {
 		return fmt.Errorf("the stored value has format %d, and this release reads %d: it is damaged, or needs a later release", data[0], codecVersion)
 	}
-	r := borrow[reader](&readers)
-	defer giveBack(&readers, r)
 	r.data, r.credit = data[1:], len(data)
 	if c.read(r, p); len(r.data) > 0 {
 		r.fail(errCorrupt)

@@ -219,9 +219,14 @@ func decodeStrings(dst slots, src *batch.Column, rows []uint32, own bool, _ *pro
 func encodeStrings(dst *batch.Column, src slots, bad []problem) []problem {
 	ends, all := extend(&dst.Ends, src.count), dst.Bytes
 	for i := range ends {
-		if text := *(*string)(src.at(i)); len(text) > MaxValueBytes || len(all)+len(text) > maxColumnBytes {
+		switch text, at := *(*string)(src.at(i)), len(all); {
+		case len(text) > MaxValueBytes || at+len(text) > maxColumnBytes:
 			bad = append(bad, problem{i, tooLong(len(text), MaxValueBytes)})
-		} else {
+		case len(text) >= 8 && len(text) <= 16 && at+len(text) <= cap(all): // Two moves that overlap spare most keys a call.
+			all = all[:at+len(text)]
+			from := unsafe.Slice(unsafe.StringData(text), len(text))
+			*(*[8]byte)(all[at:]), *(*[8]byte)(all[len(all)-8:]) = [8]byte(from), [8]byte(from[len(from)-8:])
+		default:
 			all = append(all, text...)
 		}
 		ends[i] = uint32(len(all))

@@ -89,12 +89,13 @@ func Accumulate[T, A any, PA Accumulator[T, A]](in *rowtype.Type[T]) (
 		return nil, nil, "", err
 	}
 	finish := func(s *accumulators[T, A], groups []uint32, dst *batch.Column, _ *batch.Failures) {
+		run := codec.Run()
 		for _, group := range groups {
 			if s.cells[group].rows == 0 {
 				dst.AppendNull()
 				continue
 			}
-			data, err := codec.Append(dst.Bytes, &s.cells[group].value)
+			data, err := run.Append(dst.Bytes, &s.cells[group].value)
 			if err != nil {
 				s.cannotStore(err.Error())
 			}
@@ -125,8 +126,13 @@ func Results[K, A, R any](key *rowtype.Type[K], out *rowtype.Type[R], f func(key
 	}
 	return func(about usercode.Instance) (usercode.Mapper, error) {
 		m := &expander[closedGroup[K, A], R]{outlet: newOutlet(out, about)}
+		var bounds [2]int64 // Of the last group's window. No window ends as it starts.
+		var start, end time.Time
 		m.f = func(g closedGroup[K, A], emit func(R)) error {
-			emit(f(g.key, time.UnixMicro(g.start).UTC(), time.UnixMicro(g.end).UTC(), g.value))
+			if bounds != [2]int64{g.start, g.end} {
+				bounds, start, end = [2]int64{g.start, g.end}, time.UnixMicro(g.start).UTC(), time.UnixMicro(g.end).UTC()
+			}
+			emit(f(g.key, start, end, g.value))
 			return nil
 		}
 		keys := key.NewDecoder(false)
@@ -138,8 +144,9 @@ func Results[K, A, R any](key *rowtype.Type[K], out *rowtype.Type[R], f func(key
 			decoded, rows := keys.Decode(in[2:len(in)-1], filled, failed)
 			values := make([]A, len(rows)) // The code may keep a pointer to one.
 			groups = groups[:0]
+			run := codec.Run()
 			for i, row := range rows {
-				if err := codec.Read(encoded.Text(int(row)), &values[i]); err != nil {
+				if err := run.Read(encoded.Text(int(row)), &values[i]); err != nil {
 					panic(usercode.Fault{Err: fmt.Errorf("%s cannot read an accumulator back: %w", m.where, err)})
 				}
 				groups = append(groups, closedGroup[K, A]{decoded[i], in[0].Ints[row], in[1].Ints[row], &values[i]})
