@@ -3,6 +3,7 @@ package gate
 import (
 	"bytes"
 	"crypto/tls"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -107,7 +108,7 @@ func TestSilentAndSlowClientsKeepNobodyOut(t *testing.T) {
 		switch i % 100 {
 		case 1: // It stops within a record.
 			must(conn.Write([]byte{22, 3, 1, 1, 0, 1}))
-		case 2: // It sends no request.
+		case 40: // It sends no request. It waits anew once the server has its handshake, which may be much later.
 			require.NoError(t, tls.Client(conn, h.pinnedTLS()).Handshake())
 		}
 		idle = append(idle, conn)
@@ -124,6 +125,15 @@ func TestSilentAndSlowClientsKeepNobodyOut(t *testing.T) {
 		}
 	}
 	requireClosed(idle[:40])
+	for more := 0; ; more++ {
+		require.NoError(t, idle[40].SetReadDeadline(time.Now().Add(time.Millisecond)))
+		if _, err := io.ReadAll(idle[40]); !errors.Is(err, os.ErrDeadlineExceeded) {
+			break
+		}
+		require.Less(t, more, 2*maxWaiting, "a client that sends no request keeps its place")
+		conn := must(net.Dial("tcp", h.Addr()))
+		defer conn.Close()
+	}
 	h.Close()
 	requireClosed(idle)
 }
