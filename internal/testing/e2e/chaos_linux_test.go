@@ -49,8 +49,9 @@ func TestChaosAcrossNamespaces(t *testing.T) {
 
 func TestChaosOfAGoProgram(t *testing.T) {
 	if testing.Short() {
-		t.Skip("it takes half a minute")
+		t.Skip("it takes a minute")
 	}
+	t.Parallel()
 	f := newFleet(t)
 	sites, j := f.startChaosFleet(), job{seconds: chaosSeconds(*programFaults)}
 	f.submitJob(j)

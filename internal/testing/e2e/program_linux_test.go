@@ -71,6 +71,9 @@ func TestAGoProgramFailsAloneAndKeepsItsState(t *testing.T) {
 }
 
 func TestAGoProgramHandsOverToAnotherAndToSQL(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it builds several programs")
+	}
 	f := start(t)
 	f.spoke("lyon", "--source", "readings")
 	f.submitJob(job{})

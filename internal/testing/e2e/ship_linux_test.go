@@ -172,6 +172,9 @@ func TestASiteOfThreeNodesFetchesABinaryOnceOverALinkThatIsThinAndCut(t *testing
 }
 
 func TestASiteKeepsMendsAndReplacesItsBinary(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it builds several programs")
+	}
 	f := start(t)
 	hub, lyon := f.hubs[0], f.spoke("lyon", "--source", "readings")
 	first, second, w := f.jobBinary(""), f.jobBinary("2"), lyon.wires[0]
@@ -210,6 +213,9 @@ func TestASiteKeepsMendsAndReplacesItsBinary(t *testing.T) {
 }
 
 func TestAHubsBinariesOutlastACrashARestoreAndDamage(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it builds several programs")
+	}
 	f := start(t)
 	hub, b := f.hubs[0], f.jobBinary("")
 
@@ -318,6 +324,9 @@ func TestOnlyAnAdminShipsAProgramAndANodeMayRefuseIt(t *testing.T) {
 
 // The program here only recites the description of another, so it builds in a moment for any platform.
 func TestSubmitBuildsForOtherPlatformsAndPlacesMistakes(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it builds several programs")
+	}
 	f := start(t)
 	f.jobBinary("")
 	f.write("tiny/go.mod", "module tiny\ngo 1.26\n")
