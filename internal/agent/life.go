@@ -54,6 +54,7 @@ type life struct {
 	advice   []string
 	peer     *link.Peer
 	outboxes []*transport.Outbox
+	inboxes  []*transport.Inbox
 }
 
 // live runs the task until it fails or stop ends. A task that has finished stays, to ship its last frames.
@@ -150,6 +151,9 @@ func (l *life) terms() runtime.Terms {
 		Changed: func() {
 			l.change(func() { l.enter(api.Running) })
 			l.beside.Go(func() {
+				for _, inbox := range l.inboxes {
+					inbox.ReportGap()
+				}
 				if err := l.bequeath(); err != nil {
 					l.abort(err)
 				}
@@ -257,7 +261,7 @@ func (l *life) openInbox(c *plan.Channel, after uint64) (runtime.Inbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.closers = append(l.closers, inbox.Close)
+	l.closers, l.inboxes = append(l.closers, inbox.Close), append(l.inboxes, inbox)
 	return inbox, nil
 }
 

@@ -133,6 +133,8 @@ func TestCheckpointBehindTheTrimIsReported(t *testing.T) {
 	r.settle(r.read("b", "c"))
 	for _, checkpoint := range []uint64{early, 0} {
 		r.restartReceiver(checkpoint)
+		require.Empty(t, losses, "the task may have been replaced")
+		r.inbox.ReportGap()
 		require.Contains(t, <-losses, "frames from site lyon that the checkpoint does not cover")
 		r.read("c")
 	}

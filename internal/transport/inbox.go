@@ -32,6 +32,8 @@ type Inbox struct {
 	foreign  uint64 // The position at which it was opened, if the stream does not have that.
 	// Nothing but broken frames lies between these positions, so releasing one releases the other.
 	skipFrom, skipTo uint64
+
+	gap atomic.Bool // Whether ReportGap has something to tell.
 }
 
 // OpenInbox opens the channel's inbox, on any node of the hub, before or after the sender starts.
@@ -72,6 +74,14 @@ func (i *Inbox) open(local *broker.Broker, after uint64, limitBytes int64) (err 
 	return nil
 }
 
+// ReportGap tells of frames that had left the inbox, though they follow the position that it was
+// opened at. Call it once the task has committed: one that has been replaced sees such a gap too.
+func (i *Inbox) ReportGap() {
+	if i.gap.Swap(false) {
+		i.stream.lost("frames from site %s that the checkpoint does not cover have left the inbox, and are lost unless the site still has them", i.channel.From)
+	}
+}
+
 // seek goes to just after a position. first is the stream's first record.
 func (i *Inbox) seek(after, first uint64) error {
 	if seq := recordOf(after); seq >= first && seq <= i.stored.Load() {
@@ -85,7 +95,7 @@ func (i *Inbox) seek(after, first uint64) error {
 		}
 	}
 	if first > max(recordOf(after), 1) {
-		i.stream.lost("frames from site %s that the checkpoint does not cover have left the inbox, and are lost unless the site still has them", i.channel.From)
+		i.gap.Store(true)
 		i.meetHole()
 	}
 	i.foreign, i.loaded = after, first-1

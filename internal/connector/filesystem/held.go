@@ -9,16 +9,15 @@ type heldSink struct {
 	// unsettled says that the state needs saving even with no new rows. One that holds rows leaves
 	// it in doubt whether they were shown, which only the same disk can tell.
 	unsettled bool
-	// What a Checkpoint finds is told by Commit, as a copy that has been replaced never gets there.
+	// What Open or a Checkpoint finds is told by Commit, as a copy that has been replaced never gets there.
 	found  []string
 	report func(string)
 }
 
 func (s *heldSink) Open(state []byte) error {
-	err := s.open(state, true)
 	s.unsettled, s.report = true, s.notice
 	s.notice = func(text string) { s.found = append(s.found, text) }
-	return err
+	return s.open(state, true)
 }
 
 func (s *heldSink) Write(b *batch.Batch) error {
