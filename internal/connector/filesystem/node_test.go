@@ -304,3 +304,14 @@ func TestOwnerThatOpensLateChangesNothing(t *testing.T) {
 	k.write(1).commit().stop()
 	require.Equal(t, upTo(4), idsIn(t, dir))
 }
+
+func TestWhatAHeldSinkFindsIsToldByItsFirstCommit(t *testing.T) {
+	dir := t.TempDir()
+	k := newTask(t, "a.csv").start(dir, true).write(1).commit().stop()
+	require.NoError(t, os.Remove(filepath.Join(dir, "a.csv")))
+	k.open(dir, true).write(1).checkpoint()
+	require.Empty(t, k.notices)
+	k.show().commit().stop()
+	require.Len(t, k.notices, 1)
+	k.requireNotice("has been moved, removed or changed")
+}
