@@ -84,5 +84,6 @@ func TestASinkHoldsTheRowsThatCorrectionsLeave(t *testing.T) {
 	headwatertest.Feed(f, "b", "events", []event{at(0), at(0)})
 	f.Cut("b")
 	require.Equal(t, []int{1}, headwatertest.Await[int](f, headwatertest.Hub, headwatertest.Printed, 1))
-	require.Equal(t, []int{3, 1}, headwatertest.Rows[int](f, headwatertest.Hub, headwatertest.Printed))
+	// The second window may come before the correction of the first, or after it.
+	require.ElementsMatch(t, []int{3, 1}, headwatertest.Rows[int](f, headwatertest.Hub, headwatertest.Printed))
 }
