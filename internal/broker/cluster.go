@@ -29,6 +29,8 @@ const (
 	// never start its routes, which wait until it has tried.
 	impossiblePort = 1 << 16
 
+	metaGroup = "_meta_" // The Raft group that places streams.
+
 	peerIDBytes  = 8
 	peerIDDigits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 )
@@ -138,6 +140,12 @@ func (b *Broker) Replicas() int { return min(maxReplicas, int(b.nodes.Load())) }
 
 // Leader reports whether this node leads the group that places streams. A node alone does.
 func (b *Broker) Leader() bool { return !b.clustered() || b.server.JetStreamIsLeader() }
+
+// Led reports whether a leader of that group has ever written to this node's log.
+func (b *Broker) Led() bool {
+	status := b.server.Raftz(&server.RaftzOptions{GroupFilter: metaGroup})
+	return status != nil && (*status)[server.DEFAULT_SYSTEM_ACCOUNT][metaGroup].PIndex > 0
+}
 
 // Ready waits until JetStream answers, which in a cluster takes a quorum, or until ctx ends.
 func (b *Broker) Ready(ctx context.Context) error {

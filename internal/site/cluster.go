@@ -136,8 +136,9 @@ func (s *Site) enter(ctx context.Context) error {
 func (s *Site) meet(ctx context.Context) error {
 	k := s.cluster
 	if !k.door.led.Load() {
-		if err := s.retry(ctx, s.askLeader); err != nil {
-			return err
+		// The leader may be gone before it answers anything, and then only those with logs can elect the next.
+		if !s.broker.Led() {
+			return errors.New("none of them leads the store")
 		}
 		if err := k.save(s.config); err != nil {
 			return err
@@ -166,11 +167,6 @@ func (s *Site) meet(ctx context.Context) error {
 		return errUnheard
 	}
 	return nil
-}
-
-func (s *Site) askLeader(ctx context.Context) error {
-	_, err := s.account.JetStream().AccountInfo(ctx)
-	return err
 }
 
 // storeName returns "" if the store has not been named.

@@ -19,6 +19,8 @@ const (
 	electionPatience = time.Minute
 	// growRest is how long a store that has failed to grow serves alone.
 	growRest = time.Minute
+	// copyTries allows for a restore that stalls, as one may while nodes are still joining.
+	copyTries = 3
 )
 
 var errStillLone = errors.New("the store stays on this node, as it could not be copied to the others")
@@ -107,7 +109,11 @@ func (s *Site) fillFrom(ctx context.Context, lone *broker.Broker) error {
 	if err := s.broker.SetPeers(nil); err != nil {
 		return err
 	}
-	if err := copyStore(ctx, lone, s.broker); err != nil {
+	err := copyStore(ctx, lone, s.broker)
+	for try := 1; try < copyTries && err != nil && ctx.Err() == nil; try++ {
+		err = copyStore(ctx, lone, s.broker)
+	}
+	if err != nil {
 		return err
 	}
 	if err := s.replicate(ctx); err != nil {

@@ -78,8 +78,11 @@ func openLone(ctx context.Context, c Config) (*Site, error) {
 	r, _, resume := c.unfinished(c.Peers)
 	if !resume {
 		r = record{Store: rand.Text(), Moving: true}
-		if err := c.discard(clusterFolder); err != nil {
-			return nil, err
+		// The log of an election that was cut short stays: joiners who have some of it elect no empty founder.
+		if len(c.Peers) == 0 || c.recorded() {
+			if err := c.discard(clusterFolder); err != nil {
+				return nil, err
+			}
 		}
 	}
 	lone, err := start(c, loneFolder, nil)
@@ -94,7 +97,12 @@ func openLone(ctx context.Context, c Config) (*Site, error) {
 			return s, err
 		}
 		c.logf("%v; trying again in %v", err, growRest)
-		rest = growRest
+		if rest = growRest; !c.recorded() { // That log may wait for a node that has gone.
+			if err := c.discard(clusterFolder); err != nil {
+				lone.Close()
+				return nil, err
+			}
+		}
 	}
 	lone.running.Go(func() { lone.awaitJoiner(rest) })
 	return lone, nil

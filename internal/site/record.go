@@ -30,6 +30,11 @@ type member struct {
 
 func (c Config) recordPath() string { return filepath.Join(c.path(clusterFolder), "members.json") }
 
+func (c Config) recorded() bool {
+	_, err := os.Stat(c.recordPath())
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
 func readRecord(c Config) (record, error) {
 	data, err := os.ReadFile(c.recordPath())
 	if errors.Is(err, fs.ErrNotExist) {

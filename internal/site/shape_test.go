@@ -208,6 +208,25 @@ func TestACrashWhileGrowingLosesNothing(t *testing.T) {
 	}
 }
 
+// As it does when it hears of one more node. The joiners may or may not have some of its log by then.
+func TestAFounderStartsAgainDuringItsFirstElection(t *testing.T) {
+	t.Parallel()
+	for _, after := range []time.Duration{300 * time.Millisecond, 500 * time.Millisecond, 700 * time.Millisecond} {
+		t.Run(after.String(), func(t *testing.T) {
+			r := newRig(t)
+			a := r.enrol("a").start()
+			r.write(a)
+			b, c := r.enrol("b").start(), r.enrol("c").start()
+			r.announce()
+			awaitPath(t, a.config.path(clusterFolder))
+			time.Sleep(after)
+			a.stop()
+			r.settle(a.start(), b, c)
+			r.write(c)
+		})
+	}
+}
+
 func TestAMoveThatWasCutShortGoesOnWithTheSameNodes(t *testing.T) {
 	c := Config{Dir: t.TempDir()}
 	require.NoError(t, c.create(clusterFolder))
