@@ -10,6 +10,9 @@ import (
 )
 
 func TestGoAndSQLGiveTheExpectedAnswer(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it builds programs")
+	}
 	t.Parallel()
 	g := goAPI{variants: []string{"json", "csv-two-files"}, rows: 20_000, runs: 1}
 	r, err := g.run(t.Context(), &settings{work: t.TempDir(), cores: 2})
@@ -19,6 +22,9 @@ func TestGoAndSQLGiveTheExpectedAnswer(t *testing.T) {
 
 // Ten sources leave one spoke with both types, and eight one with neither.
 func TestSpanEdge(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it builds programs")
+	}
 	t.Parallel()
 	e := spanEdge{sources: []int{10}, seconds: 1, thinSeconds: 1, plots: t.TempDir()}
 	r, err := e.run(t.Context(), &settings{work: t.TempDir(), cores: 2})
