@@ -20,7 +20,10 @@ var ErrCursor = errors.New("the cursor is not one that this hub gave out; start 
 type position struct {
 	after uint64 // The last message that is done with.
 	rows  uint64 // How many rows of the next one are, too.
+	made  uint64 // When the stream was made, which tells it from another of its name.
 }
+
+func (p *position) moveTo(after uint64) { p.after, p.rows = after, 0 }
 
 // streamKey stands for a stream's name in a cursor.
 func streamKey(name string) uint64 { return uint64(crc32.ChecksumIEEE([]byte(name))) }
@@ -31,6 +34,7 @@ func encodeCursor(followers []*follower) string {
 		w.Uint(streamKey(f.name))
 		w.Uint(f.after)
 		w.Uint(f.rows)
+		w.Uint(f.made)
 	}
 	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(w.Buf, crc32.ChecksumIEEE(w.Buf)))
 }
@@ -47,7 +51,7 @@ func decodeCursor(cursor string) (map[uint64]position, error) {
 	}
 	positions := map[uint64]position{}
 	for r := codec.NewReader(data[1:end]); r.Len() > 0; {
-		key, at := r.Uint(), position{after: r.Uint(), rows: r.Uint()}
+		key, at := r.Uint(), position{after: r.Uint(), rows: r.Uint(), made: r.Uint()}
 		if r.Err() != nil || at.after >= math.MaxInt64 {
 			return nil, ErrCursor
 		}

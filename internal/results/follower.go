@@ -5,23 +5,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// doubtTime is how long a stream must end before a cursor to be taken as restored or made again.
-// A server that has just lost the lead can give an old answer for a moment.
-const doubtTime = 2 * time.Second
+// errBehind is the error for a stream that ends before a cursor that it gave out. A server answers
+// so from its own copy if it has lost the lead unawares, or while no server has it.
+var errBehind = errors.New("the store ends before the cursor, as it may while its nodes choose a leader; " +
+	"try again, or start without a cursor if the data directory has been put back from a copy")
 
 // follower reads one stream. It uses JetStream itself, since a broker.Stream is created by opening it.
 type follower struct {
 	js   jetstream.JetStream
 	name string
 	position
-
-	behindSince time.Time // When the stream was first seen to end before the position,
-	behindAt    uint64    // and where.
 }
 
 // open returns nil if the stream does not exist.
@@ -65,14 +62,16 @@ func (f *follower) seek(ctx context.Context, rows int) (lacking int, err error) 
 	return rows, nil
 }
 
-// read adds whole rows to the page. final says that this Read will not look again.
-func (f *follower) read(ctx context.Context, p *page, final bool) error {
+// read adds whole rows to the page.
+func (f *follower) read(ctx context.Context, p *page) error {
 	stream, err := f.open(ctx)
 	if stream == nil {
 		return err
 	}
 	last := stream.CachedInfo().State.LastSeq
-	f.follow(last, p, final)
+	if err := f.follow(stream.CachedInfo(), p); err != nil {
+		return err
+	}
 	var row []byte // The pieces so far. The position stays before them.
 	for seq := f.after + 1; seq <= last && p.bytes < maxPageBytes; seq++ {
 		m, err := stream.GetMsg(ctx, seq, jetstream.WithGetMsgSubject(f.name)) // The first from seq on.
@@ -87,11 +86,11 @@ func (f *follower) read(ctx context.Context, p *page, final bool) error {
 		}
 		if m.Sequence != seq || row != nil && flags&continues == 0 {
 			seq, row, p.skipped = m.Sequence, nil, true
-			f.position = position{after: seq - 1}
+			f.moveTo(seq - 1)
 		}
 		switch {
 		case row == nil && flags&continues != 0: // The rest of a row that began before the position.
-			f.position = position{after: seq}
+			f.moveTo(seq)
 		case flags&unfinished != 0:
 			if row == nil && len(p.rows) > 0 {
 				p.bytes = maxPageBytes // A large row gets a page of its own.
@@ -101,25 +100,27 @@ func (f *follower) read(ctx context.Context, p *page, final bool) error {
 			text = append(row, text...)
 			rows := splitRows(text)
 			p.rows, p.bytes = append(p.rows, rows[min(f.rows, uint64(len(rows))):]...), p.bytes+len(text)
-			f.position, row = position{after: seq}, nil
+			f.moveTo(seq)
+			row = nil
 		}
 	}
 	return nil
 }
 
-// follow moves the position back if the stream has gone back.
-func (f *follower) follow(last uint64, p *page, final bool) {
-	if last >= f.after {
-		f.behindSince = time.Time{}
-		return
+// follow moves the position back if the stream has been restored or made again, and ends before it.
+func (f *follower) follow(info *jetstream.StreamInfo, p *page) error {
+	if last := info.State.LastSeq; last < f.after {
+		if madeAt(info) == f.made {
+			return errBehind
+		}
+		f.moveTo(last)
+		p.skipped = true
 	}
-	if f.behindSince.IsZero() {
-		f.behindSince, f.behindAt = time.Now(), last
-	}
-	if final || time.Since(f.behindSince) >= doubtTime {
-		f.position, p.skipped = position{after: f.behindAt}, true
-	}
+	f.made = madeAt(info)
+	return nil
 }
+
+func madeAt(info *jetstream.StreamInfo) uint64 { return uint64(info.Created.UnixNano()) }
 
 func (f *follower) explain(err error) error {
 	return fmt.Errorf("cannot read the results in %s: %w", f.name, err)

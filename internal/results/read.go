@@ -3,6 +3,7 @@ package results
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -64,7 +65,8 @@ func Read(ctx context.Context, account *broker.Account, streams []string, cursor
 	var p page
 	for {
 		final := ctx.Err() != nil
-		if err := look(ctx, followers, &p, final); err != nil && len(p.rows) == 0 {
+		err := look(ctx, followers, &p)
+		if err != nil && len(p.rows) == 0 && (final || !errors.Is(err, errBehind)) {
 			return nil, "", false, err
 		}
 		if final || len(p.rows) > 0 || p.skipped {
@@ -89,11 +91,11 @@ func seek(ctx context.Context, followers []*follower, last int) (err error) {
 	return nil
 }
 
-func look(ctx context.Context, followers []*follower, p *page, final bool) error {
+func look(ctx context.Context, followers []*follower, p *page) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lookTime)
 	defer cancel()
 	for _, f := range followers {
-		if err := f.read(ctx, p, final); err != nil {
+		if err := f.read(ctx, p); err != nil {
 			return f.explain(err)
 		}
 	}

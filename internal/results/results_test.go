@@ -3,6 +3,7 @@ package results
 import (
 	"context"
 	"encoding/json"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -151,6 +152,28 @@ func TestLostStreamIsBegunAgain(t *testing.T) {
 	require.Equal(t, []int{3, 4}, ids)
 }
 
+func TestCopyThatLagsDoesNotMoveACursorBack(t *testing.T) {
+	t.Parallel()
+	dir, lagging := t.TempDir(), t.TempDir()
+	h := startHub(t, dir)
+	state := h.show(h.open("r", nil), rowsOf(1, 1))
+	h.broker.Close()
+	require.NoError(t, os.CopyFS(lagging, os.DirFS(dir)))
+	h = startHub(t, dir)
+	state = h.hold(h.open("r", state), rowsOf(1, 2))
+	h.open("r", state)
+	ids, cursor, _ := h.rest("", -1, "r")
+	require.Equal(t, []int{1, 2}, ids)
+
+	h = startHub(t, lagging)
+	_, _, _, err := Read(ended(), h.account, []string{"r"}, cursor, 0)
+	require.ErrorIs(t, err, errBehind)
+	h.show(h.open("r", state), rowsOf(1, 3))
+	ids, _, skipped := h.rest(cursor, 0, "r")
+	require.Equal(t, []int{3}, ids)
+	require.False(t, skipped)
+}
+
 func TestLastRowsAcrossStreamsAndLargeRows(t *testing.T) {
 	t.Parallel()
 	h := startHub(t, "")
@@ -224,7 +247,7 @@ func TestGarbageIsRefused(t *testing.T) {
 }
 
 func FuzzDecoders(f *testing.F) {
-	f.Add([]byte(encodeCursor([]*follower{{name: "r", position: position{3, 4}}})))
+	f.Add([]byte(encodeCursor([]*follower{{name: "r", position: position{3, 4, 5}}})))
 	f.Add([]byte{version, 1, 3, version, 0, '\n'})
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if _, err := decodeCursor(string(data)); err != nil {
