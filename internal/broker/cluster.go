@@ -142,9 +142,17 @@ func (b *Broker) Replicas() int { return min(maxReplicas, int(b.nodes.Load())) }
 func (b *Broker) Leader() bool { return !b.clustered() || b.server.JetStreamIsLeader() }
 
 // Led reports whether a leader of that group has ever written to this node's log.
-func (b *Broker) Led() bool {
+func (b *Broker) Led() bool { return b.meta().PIndex > 0 }
+
+// Placements returns a number that changes whenever a stream has been made, changed or deleted.
+func (b *Broker) Placements() uint64 { return b.meta().Applied }
+
+func (b *Broker) meta() server.RaftzGroup {
 	status := b.server.Raftz(&server.RaftzOptions{GroupFilter: metaGroup})
-	return status != nil && (*status)[server.DEFAULT_SYSTEM_ACCOUNT][metaGroup].PIndex > 0
+	if status == nil {
+		return server.RaftzGroup{}
+	}
+	return (*status)[server.DEFAULT_SYSTEM_ACCOUNT][metaGroup]
 }
 
 // Ready waits until JetStream answers, which in a cluster takes a quorum, or until ctx ends.

@@ -14,8 +14,6 @@ const (
 	// strangerSilence is how long a member that no node lists may be silent before it is removed.
 	// Until then, word of its enrolment may be on its way.
 	strangerSilence = time.Minute
-	// replicateEvery is how often the leader looks for a stream that was made with too few copies.
-	replicateEvery = 30 * time.Second
 	// removeTimeout is short, so that a change of peers is not left waiting for a quorum.
 	removeTimeout = 5 * time.Second
 )
@@ -96,22 +94,27 @@ func (k *cluster) unwanted(peers map[string]string) []string {
 	return append(dead, alive...)
 }
 
-// keepReplicas has the leader give each stream as many copies as the members allow.
+// keepReplicas has the leader give each stream as many copies as the members allow. It looks again
+// after each new stream, since a node that has yet to meet the third makes only two copies, and
+// those do not outlive either holder.
 func (s *Site) keepReplicas() {
 	var replicas int
-	var at time.Time
+	var placements uint64
+	complaints := rate.Sometimes{Interval: time.Minute}
 	for sleep(s.ctx, keepEvery) {
 		wanted := s.broker.Replicas()
 		if !s.broker.Leader() || wanted != min(maxCopies, 1+len(s.cluster.addresses())) {
 			replicas = 0
 			continue
 		}
-		if wanted == replicas && time.Since(at) < replicateEvery {
+		now := s.broker.Placements()
+		if wanted == replicas && now == placements {
 			continue
 		}
-		if err := s.broker.Replicate(s.ctx); err != nil && s.ctx.Err() == nil {
-			s.config.logf("%v", err)
+		if err := s.broker.Replicate(s.ctx); err == nil {
+			replicas, placements = wanted, now
+		} else if s.ctx.Err() == nil {
+			complaints.Do(func() { s.config.logf("%v", err) })
 		}
-		replicas, at = wanted, time.Now()
 	}
 }

@@ -3,6 +3,7 @@ package site
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -36,6 +38,18 @@ func TestASiteGrowsToFourNodesAndShrinksToOne(t *testing.T) {
 	}
 	require.Equal(t, []string{"lone"}, foldersOf(nodes[0]))
 	require.ErrorContains(t, nodes[0].site().CanRemove("d"), "only copy")
+}
+
+func TestAStreamMadeWithTwoCopiesGetsAThird(t *testing.T) {
+	r, nodes := newCluster(t, "a", "b", "c")
+	js := nodes[0].site().account.JetStream()
+	eventually(t, func(c *assert.CollectT) {
+		_, err := js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "early", Replicas: 2})
+		if !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+			assert.NoError(c, err)
+		}
+	})
+	r.awaitCopies(nodes[0], namesOf(nodes))
 }
 
 func foldersOf(n *node) (names []string) {
