@@ -221,10 +221,15 @@ func (b *Broker) Replicate(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			if config := handle.CachedInfo().Config; config.Replicas != b.Replicas() {
-				config.Replicas = b.Replicas()
-				_, err = a.js.UpdateStream(ctx, config)
+			info := handle.CachedInfo()
+			if info.Config.Replicas == b.Replicas() {
+				return nil
 			}
+			if info.Cluster == nil || info.Cluster.Leader == "" {
+				return errUnsettled // Whoever is creating it waits for the answer of its first leader.
+			}
+			info.Config.Replicas = b.Replicas()
+			_, err = a.js.UpdateStream(ctx, info.Config)
 			return err
 		})
 		if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {

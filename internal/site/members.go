@@ -14,6 +14,11 @@ const (
 	// strangerSilence is how long a member that no node lists may be silent before it is removed.
 	// Until then, word of its enrolment may be on its way.
 	strangerSilence = time.Minute
+	// replicateFor is how long after a change the leader goes on looking for streams with too few
+	// copies. A new one is not found until its holders have made it.
+	replicateFor = 3 * time.Second
+	// replicateEvery is how often it looks otherwise.
+	replicateEvery = 30 * time.Second
 	// removeTimeout is short, so that a change of peers is not left waiting for a quorum.
 	removeTimeout = 5 * time.Second
 )
@@ -100,6 +105,7 @@ func (k *cluster) unwanted(peers map[string]string) []string {
 func (s *Site) keepReplicas() {
 	var replicas int
 	var placements uint64
+	var changed, done time.Time
 	complaints := rate.Sometimes{Interval: time.Minute}
 	for sleep(s.ctx, keepEvery) {
 		wanted := s.broker.Replicas()
@@ -107,12 +113,15 @@ func (s *Site) keepReplicas() {
 			replicas = 0
 			continue
 		}
-		now := s.broker.Placements()
-		if wanted == replicas && now == placements {
+		if now := s.broker.Placements(); wanted != replicas || now != placements {
+			replicas, placements, changed = wanted, now, time.Now()
+		}
+		if done.Sub(changed) > replicateFor && time.Since(done) < replicateEvery {
 			continue
 		}
+		began := time.Now()
 		if err := s.broker.Replicate(s.ctx); err == nil {
-			replicas, placements = wanted, now
+			done = began
 		} else if s.ctx.Err() == nil {
 			complaints.Do(func() { s.config.logf("%v", err) })
 		}

@@ -44,7 +44,9 @@ func TestAStreamMadeWithTwoCopiesGetsAThird(t *testing.T) {
 	r, nodes := newCluster(t, "a", "b", "c")
 	js := nodes[0].site().account.JetStream()
 	eventually(t, func(c *assert.CollectT) {
-		_, err := js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "early", Replicas: 2})
+		ctx, cancel := context.WithTimeout(t.Context(), inspectTimeout)
+		defer cancel()
+		_, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: "early", Replicas: 2})
 		if !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
 			assert.NoError(c, err)
 		}
