@@ -28,7 +28,20 @@ type Settings struct {
 	MaxStateBytes int64          // 'state.max-memory', for each task.
 	MaxWait       time.Duration  // 'global.max-wait', or zero if windows wait for every site.
 	StateTTL      time.Duration  // 'table.exec.state.ttl', or zero if state is kept for good.
+	Strategy      Strategy       // 'wan.strategy'
+	MaxStaleness  time.Duration  // 'wan.max-staleness': how long a pane's partials may take to leave once it has closed.
 }
+
+// Strategy says whether the sites of a region merge their partials before those go to the hub.
+type Strategy uint8
+
+// The strategies. They give the same results.
+const (
+	Automatic   Strategy = iota // Coordinated, where that pays.
+	Oblivious                   // Each site sends its own.
+	AllToOne                    // One site of each region merges them all.
+	Coordinated                 // Each key that sites share has an aggregation point.
+)
 
 // DefaultMaxStateBytes is the state that a task may hold unless SET says otherwise.
 const DefaultMaxStateBytes = 1 << 30

@@ -84,7 +84,7 @@ func (o *orderer) hash(b *batch.Batch) []uint64 {
 		}
 		by.Columns, key[i] = append(by.Columns, c), i
 	}
-	o.hashes = hashKeys(o.hashes, &by, key)
+	o.hashes = HashKeys(o.hashes, &by, key)
 	return o.hashes
 }
 

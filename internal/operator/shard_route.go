@@ -36,7 +36,7 @@ func (r *Router) Rows(b *batch.Batch) error {
 	for shard := range r.rows {
 		r.rows[shard] = r.rows[shard][:0]
 	}
-	r.hashes = hashKeys(r.hashes, b, r.key)
+	r.hashes = HashKeys(r.hashes, b, r.key)
 	for row, hash := range r.hashes {
 		shard := keyGroup(hash) * len(r.rows) / KeyGroups
 		r.rows[shard] = append(r.rows[shard], uint32(row))
@@ -58,9 +58,9 @@ func (*Router) Advance(progress.Time) error { return nil }
 
 func keyGroup(hash uint64) int { return int(hash >> (64 - keyGroupBits)) }
 
-// hashKeys returns a hash of each row's key, reusing hashes. The nodes of a site must agree on it,
+// HashKeys returns a hash of each row's key, reusing hashes. Nodes and sites must agree on it,
 // whatever their architecture and release, so it may never change. A NULL hashes as its zero slot.
-func hashKeys(hashes []uint64, b *batch.Batch, key []int) []uint64 {
+func HashKeys(hashes []uint64, b *batch.Batch, key []int) []uint64 {
 	hashes = append(hashes[:0], make([]uint64, b.Len)...)
 	for _, index := range key {
 		switch c := b.Columns[index]; c.Type.Kind.Storage() {

@@ -47,7 +47,7 @@ func (s *spread) deal(b *batch.Batch, rows []uint32) {
 	case graph.Custom:
 		s.router.Route(s.reads, rows, s.lists, &s.sieve.failed)
 	case graph.Fields:
-		s.hashes = hashKeys(s.hashes, &batch.Batch{Len: b.Len, Columns: s.reads}, s.op.Spread.Fields)
+		s.hashes = HashKeys(s.hashes, &batch.Batch{Len: b.Len, Columns: s.reads}, s.op.Spread.Fields)
 		for _, row := range rows {
 			i := s.hashes[row] >> 32 * uint64(n) >> 32
 			s.lists[i] = append(s.lists[i], row)
