@@ -79,6 +79,7 @@ const (
 	verbOpenIntake // The names of the table and its connector.
 	verbAskIntake
 	verbReleaseIntake // Note.
+	verbAwaitGauge    // The reply is a reading, as are those to verbOpenOutbox and verbAppend.
 )
 
 // errSignalled ends a task that has stopped cleanly, but not at its agent's wish.

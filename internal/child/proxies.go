@@ -18,21 +18,6 @@ func (l log) Append(record []byte, base bool) error {
 	return err
 }
 
-type outbox struct {
-	*channel
-	on uint32
-}
-
-func (o outbox) Append(ctx context.Context, after uint64, frame []byte) (uint64, error) {
-	reply, err := o.call(ctx, message{verb: verbAppend, on: o.on, number: after, body: frame})
-	return reply.number, err
-}
-
-func (o outbox) Rebase() (uint64, error) {
-	reply, err := o.ask(message{verb: verbRebase, on: o.on})
-	return reply.number, err
-}
-
 type inbox struct {
 	*channel
 	on uint32

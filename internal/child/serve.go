@@ -158,10 +158,7 @@ func (s *servant) prepare(body []byte) ([]byte, error) {
 	}
 	stores := runtime.Stores{Log: log{s.channel}, Records: s.records, Salvaged: c.Salvaged, Rejects: c.Rejects}
 	s.records = nil
-	stores.Outbox = func(c *plan.Channel) (runtime.Outbox, error) {
-		opened, err := s.ask(message{verb: verbOpenOutbox, on: uint32(slices.Index(task.Out, c))})
-		return outbox{s.channel, opened.on}, err
-	}
+	stores.Outbox = func(c *plan.Channel) (runtime.Outbox, error) { return s.openOutbox(slices.Index(task.Out, c)) }
 	stores.Inbox = func(c *plan.Channel, after uint64) (runtime.Inbox, error) {
 		opened, err := s.ask(message{verb: verbOpenInbox, on: uint32(slices.Index(task.In, c)), number: after})
 		return inbox{s.channel, opened.on}, err

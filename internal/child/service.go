@@ -88,9 +88,18 @@ func (s *service) handle(ctx context.Context, m message) (reply message, err err
 
 	case verbOpenOutbox:
 		outbox, err := s.stores.Outbox(s.task.Out[m.on])
-		return s.open(outbox, nil), err
+		if err != nil {
+			return reply, err
+		}
+		watched := watch(outbox)
+		reply = s.open(watched, nil)
+		reply.body = watched.read()
 	case verbAppend:
-		reply.number, err = find[runtime.Outbox](s, m).Append(ctx, m.number, m.body)
+		outbox := find[*watchedOutbox](s, m)
+		reply.number, err = outbox.Append(ctx, m.number, m.body)
+		reply.body = outbox.read()
+	case verbAwaitGauge:
+		reply.body, err = find[*watchedOutbox](s, m).await(ctx)
 	case verbRebase:
 		reply.number, err = find[runtime.Outbox](s, m).Rebase()
 

@@ -1,5 +1,10 @@
 package link
 
+import (
+	"sync"
+	"time"
+)
+
 // Gauge is how a link stands, as one of the channels on it sees it.
 type Gauge struct {
 	// Down says that nothing can leave for now: the link has failed, or has spent its budget. A link that
@@ -9,4 +14,89 @@ type Gauge struct {
 	Unsent int64
 	// BytesPerSecond is about what the link carries at most, or 0 if that is unknown or has no limit.
 	BytesPerSecond float64
+}
+
+// Watchers is the functions to call when something has changed. Its zero value is ready.
+type Watchers struct {
+	mu    sync.Mutex
+	calls map[*func()]bool
+}
+
+// Add has Wake call wake, which must not block, until stop is called.
+func (w *Watchers) Add(wake func()) (stop func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.calls == nil {
+		w.calls = map[*func()]bool{}
+	}
+	w.calls[&wake] = true
+	return func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		delete(w.calls, &wake)
+	}
+}
+
+// Wake calls each function.
+func (w *Watchers) Wake() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for wake := range w.calls {
+		(*wake)()
+	}
+}
+
+const (
+	// A link is measured once it has been full for measureSpan, and the figure holds for measureLife.
+	measureSpan = time.Second
+	measureLife = 10 * time.Minute
+)
+
+// capacity measures what a link carries while it is full.
+type capacity struct {
+	mu             sync.Mutex
+	since          time.Time // When the bytes began to be counted, or zero.
+	bytes          int
+	bytesPerSecond float64
+	measured       time.Time
+}
+
+// note takes the reply to a request that took so long. full says that the link has kept others waiting.
+func (c *capacity) note(bytes int, took time.Duration, full bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := time.Now()
+	switch span := now.Sub(c.since); {
+	case !full:
+		c.since = time.Time{}
+	case c.since.IsZero():
+		c.since, c.bytes = now, 0
+	case span < max(measureSpan, 2*took):
+		c.bytes += bytes
+	default:
+		sample := float64(c.bytes+bytes) / span.Seconds()
+		if now.Sub(c.measured) < measureLife {
+			sample = (sample + c.bytesPerSecond) / 2
+		}
+		c.since, c.bytes, c.bytesPerSecond, c.measured = now, 0, sample, now
+	}
+}
+
+func (c *capacity) read() float64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.bytesPerSecond > 0 && time.Since(c.measured) > measureLife {
+		c.bytesPerSecond = 0
+	}
+	return c.bytesPerSecond
+}
+
+// leastRate returns the least of rates, of which 0 is no limit.
+func leastRate(rates ...float64) (least float64) {
+	for _, rate := range rates {
+		if rate > 0 && (least == 0 || rate < least) {
+			least = rate
+		}
+	}
+	return least
 }

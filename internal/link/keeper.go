@@ -76,6 +76,9 @@ func (k *keeper) check() (rest time.Duration) {
 		k.main = k.start()
 	}
 	stalled := k.main.stalled(latency)
+	if stalled || k.up != nil {
+		k.setDown(stalled)
+	}
 	if k.spare != nil && (k.spare.stalled(latency) || !stalled && k.spare.dialling()) {
 		k.spare.end(errSuperseded)
 		k.spare = nil
@@ -93,6 +96,7 @@ func (k *keeper) start() *Session {
 	s := &Session{stirred: k.stirred, listeners: map[string]*func([]byte){}}
 	s.ctx, s.end = context.WithCancelCause(k.ctx)
 	s.asker = asker{subject: subjectAsk, out: newWindow(k.config.Link), in: newWindow(k.config.Link)}
+	s.asker.out.capacity = &k.capacity
 	s.answerer.ctx, s.answerer.handle = s.ctx, k.config.Handle
 	k.running++
 	k.urged = false

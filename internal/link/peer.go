@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/headwater/headwater/internal/topology"
@@ -36,6 +37,10 @@ type Peer struct {
 	end    context.CancelFunc
 	retry  chan struct{}
 	ended  chan struct{}
+
+	down     atomic.Bool // The link has failed or stalled.
+	capacity capacity
+	watchers Watchers
 
 	mu      sync.Mutex
 	state   State
@@ -95,6 +100,20 @@ func (p *Peer) State() State {
 	return p.state
 }
 
+// Gauge returns how the link stands, but for Unsent.
+func (p *Peer) Gauge() Gauge {
+	return Gauge{Down: p.down.Load(), BytesPerSecond: leastRate(float64(p.config.Link.BitsPerSecond)/8, p.capacity.read())}
+}
+
+// Watch calls wake, which must not block, whenever the gauge's Down may have changed, until stop is called.
+func (p *Peer) Watch(wake func()) (stop func()) { return p.watchers.Add(wake) }
+
+func (p *Peer) setDown(down bool) {
+	if p.down.Swap(down) != down {
+		p.watchers.Wake()
+	}
+}
+
 // Retry dials now, if the link is down.
 func (p *Peer) Retry() { signal(p.retry) }
 
@@ -114,6 +133,7 @@ func (p *Peer) set(s *Session, err error) {
 	close(p.changed)
 	p.current, p.state, p.changed = s, state, make(chan struct{})
 	p.mu.Unlock()
+	p.setDown(s == nil)
 	same := !old.Up && !state.Up && old.Err.Error() == err.Error()
 	if p.config.Changed != nil && !same && p.ctx.Err() == nil {
 		p.config.Changed(state)

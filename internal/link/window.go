@@ -29,6 +29,7 @@ type window struct {
 	bytes, requests int
 	fastest         time.Duration // The shortest round trip seen, or 0.
 	waiting         []*waiter
+	capacity        *capacity // May be nil.
 }
 
 type waiter struct {
@@ -64,6 +65,9 @@ func (w *window) enter(ctx context.Context, bytes int) (leave func(served bool),
 		defer w.mu.Unlock()
 		if served {
 			w.adapt(bytes, time.Since(began), pressed)
+		}
+		if w.capacity != nil {
+			w.capacity.note(bytes, time.Since(began), served && len(w.waiting) > 0)
 		}
 		w.bytes -= bytes
 		w.requests--

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/headwater/headwater/internal/link"
 	"github.com/headwater/headwater/internal/runtime"
 	"github.com/headwater/headwater/internal/transport"
 )
@@ -61,6 +62,8 @@ func (o memoryOutbox) Append(_ context.Context, after uint64, frame []byte) (uin
 }
 
 func (o memoryOutbox) Rebase() (uint64, error) { return uint64(len(o.outbox)), nil }
+func (memoryOutbox) Gauge() link.Gauge         { return link.Gauge{} }
+func (memoryOutbox) Watch(func())              {}
 
 // memoryInbox keeps every frame that it has been sent.
 type memoryInbox struct {

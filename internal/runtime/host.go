@@ -12,6 +12,7 @@ import (
 	"github.com/headwater/headwater/internal/connector"
 	"github.com/headwater/headwater/internal/format"
 	"github.com/headwater/headwater/internal/latency"
+	"github.com/headwater/headwater/internal/link"
 	"github.com/headwater/headwater/internal/option"
 	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/rejects"
@@ -76,6 +77,11 @@ type Log interface {
 type Outbox interface {
 	Append(ctx context.Context, after uint64, frame []byte) (position uint64, err error)
 	Rebase() (position uint64, err error)
+	// Gauge is cheap, and any goroutine may call it.
+	Gauge() link.Gauge
+	// Watch has wake called when the gauge's Down changes or its Unsent falls to 0, and now and then while
+	// Unsent falls. wake may call Gauge, and must not block.
+	Watch(wake func())
 }
 
 // Inbox gives the frames of one channel in order. Release lets go of those up to a position.

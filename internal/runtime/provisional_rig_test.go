@@ -17,6 +17,7 @@ import (
 	"github.com/headwater/headwater/internal/connector"
 	"github.com/headwater/headwater/internal/connector/datagen"
 	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/link"
 	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/progress"
 	"github.com/headwater/headwater/internal/scalar"
@@ -55,6 +56,8 @@ type rigLink struct {
 }
 
 func (*rigLink) Rebase() (uint64, error) { return 0, nil }
+func (*rigLink) Gauge() link.Gauge       { return link.Gauge{} }
+func (*rigLink) Watch(func())            {}
 
 func (l *rigLink) Append(_ context.Context, after uint64, frame []byte) (uint64, error) {
 	l.frames = append(l.frames, frame)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/headwater/headwater/internal/broker"
 	"github.com/headwater/headwater/internal/link"
@@ -15,9 +16,15 @@ import (
 // caught up from reading them back.
 const maxFreshMessages = 4
 
+// wakeEvery is how often watchers hear of frames that arrive, while more are to come.
+const wakeEvery = 250 * time.Millisecond
+
 // Outbox is the sending end of a channel. One goroutine at a time may call Append and Rebase.
 type Outbox struct {
 	channel        Channel
+	peer           *link.Peer
+	watchers       link.Watchers
+	woke           time.Time // The shipper's.
 	stream         box
 	limit          uint64
 	life           lifetime
@@ -31,7 +38,7 @@ type Outbox struct {
 	mu       sync.Mutex
 	last     point
 	released point  // The stream keeps this message, so it always knows where it stands.
-	arrived  uint64 // The last message that need not be sent, as far as is known.
+	arrived  point  // The last message that need not be sent, as far as is known.
 	skipped  uint64 // The last that could not be sent, so that no release will name it.
 	fresh    []message
 }
@@ -39,7 +46,7 @@ type Outbox struct {
 // OpenOutbox opens the channel's outbox, and ships what it holds to peer until Close. It is full
 // while the frames that the receiver has not released come to limitBytes.
 func OpenOutbox(local *broker.Broker, peer *link.Peer, c Channel, limitBytes int64) (*Outbox, error) {
-	o := &Outbox{channel: c, limit: uint64(limitBytes), failure: make(chan error, 1), added: newWakeup(), trimmed: newWakeup()}
+	o := &Outbox{channel: c, peer: peer, limit: uint64(limitBytes), failure: make(chan error, 1), added: newWakeup(), trimmed: newWakeup()}
 	o.linked = make(chan struct{})
 	o.link = sync.OnceFunc(func() { close(o.linked) })
 	err := c.check(limitBytes)
@@ -50,7 +57,9 @@ func OpenOutbox(local *broker.Broker, peer *link.Peer, c Channel, limitBytes int
 		return nil, c.explain(err)
 	}
 	o.life = newLifetime()
+	unwatch := peer.Watch(o.watchers.Wake)
 	o.life.start(o.stream.account, func() error { return ship(o, peer) }, func(cause error) {
+		unwatch()
 		if !errors.Is(cause, ErrClosed) {
 			o.failure <- c.explain(cause)
 		}
@@ -80,7 +89,7 @@ func (o *Outbox) open(local *broker.Broker) (err error) {
 		}
 		o.released = m.point
 	}
-	o.last.seq, o.arrived = last, o.released.seq
+	o.last.seq, o.arrived = last, o.released
 	return nil
 }
 
@@ -248,10 +257,15 @@ func (o *Outbox) release(p point) error {
 	return o.trimmer.trim(o.stream, p.seq, p.offset, o.limit)
 }
 
-func (o *Outbox) setArrived(seq uint64) {
+func (o *Outbox) setArrived(p point) {
 	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.arrived = seq
+	o.arrived = p
+	all := p.seq == o.last.seq
+	o.mu.Unlock()
+	if all || time.Since(o.woke) > wakeEvery {
+		o.woke = time.Now()
+		o.watchers.Wake()
+	}
 }
 
 func (o *Outbox) setSkipped(seq uint64) {
@@ -271,8 +285,23 @@ func (o *Outbox) Backlog() int64 {
 func (o *Outbox) Unsent() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.arrived < o.last.seq
+	return o.arrived.seq < o.last.seq
 }
+
+// Gauge returns how the link stands. Any goroutine may call it.
+func (o *Outbox) Gauge() link.Gauge {
+	g := o.peer.Gauge()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.arrived.seq < o.last.seq {
+		g.Unsent = max(int64(o.last.offset-o.arrived.offset), 1)
+	}
+	return g
+}
+
+// Watch has wake called when the gauge's Down changes or its Unsent falls to 0, and now and then while
+// Unsent falls. wake may call Gauge, and must not block.
+func (o *Outbox) Watch(wake func()) { o.watchers.Add(wake) }
 
 // Linked is closed once the outbox has first reached its inbox, so that a frame can leave at once.
 func (o *Outbox) Linked() <-chan struct{} { return o.linked }

@@ -56,7 +56,7 @@ type shipper struct {
 }
 
 type flying struct {
-	seq  uint64
+	point
 	call *link.Call
 }
 
@@ -157,8 +157,8 @@ func (s *shipper) takeAnswers() error {
 			return s.resume(call.Reply)
 		default:
 			s.acked, s.retry = s.flight[0].seq, 0
+			s.outbox.setArrived(s.flight[0].point)
 			s.flight[0], s.flight = flying{}, s.flight[1:]
-			s.outbox.setArrived(s.acked)
 		}
 	}
 	return nil
@@ -210,7 +210,7 @@ func (s *shipper) resume(reply []byte) error {
 	}
 	s.hello, s.inStep, s.restart, s.inboxLimit, s.release = nil, true, !found, status.limit, status
 	s.sent, s.acked = end, end.seq
-	s.outbox.setArrived(end.seq)
+	s.outbox.setArrived(end)
 	s.outbox.link()
 	if status.full && s.outbox.Unsent() {
 		s.fail()
@@ -242,7 +242,7 @@ func (s *shipper) send() (more bool, err error) {
 		if s.restart {
 			kind, s.restart, s.restartAt = requestRestart, false, m.offset-cost(m.data)
 		}
-		s.sent, s.flight = m.point, append(s.flight, flying{m.seq, s.request(kind, m.encoded)})
+		s.sent, s.flight = m.point, append(s.flight, flying{m.point, s.request(kind, m.encoded)})
 	}
 	return true, nil
 }
@@ -255,6 +255,6 @@ func (s *shipper) skip() {
 		s.flight[len(s.flight)-1].seq = s.sent.seq
 	} else {
 		s.acked = s.sent.seq
-		s.outbox.setArrived(s.acked)
+		s.outbox.setArrived(s.sent)
 	}
 }
