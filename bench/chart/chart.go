@@ -1,4 +1,4 @@
-// Package chart draws the benchmarks' line charts, as SVG that reads on light and dark pages.
+// Package chart draws the benchmarks' charts, as SVG that reads on light and dark pages.
 package chart
 
 import (
@@ -28,16 +28,21 @@ const (
 var (
 	ink     = color.NRGBA{0x7d, 0x85, 0x90, 0xff}
 	faint   = color.NRGBA{0x7d, 0x85, 0x90, 0x70}
-	colours = []color.Color{color.NRGBA{0x2f, 0x81, 0xf7, 0xff}, color.NRGBA{0xdb, 0x6d, 0x28, 0xff}, color.NRGBA{0x2d, 0xa4, 0x4e, 0xff}}
+	colours = []color.Color{
+		color.NRGBA{0x2f, 0x81, 0xf7, 0xff}, color.NRGBA{0xdb, 0x6d, 0x28, 0xff}, color.NRGBA{0x2d, 0xa4, 0x4e, 0xff},
+		color.NRGBA{0xa3, 0x71, 0xf7, 0xff}, ink, color.NRGBA{0xdb, 0x61, 0xa2, 0xff}, color.NRGBA{0xbf, 0x87, 0x00, 0xff},
+	}
 )
 
-// Chart is some lines over common axes.
+// Chart is some lines, or groups of bars, over common axes.
 type Chart struct {
 	Title, X, Y string
 	XTicks      []float64 // If nil, they are chosen.
 	// Log makes the Y axis logarithmic, for values above zero. Otherwise it starts at zero.
 	Log   bool
 	Lines []Line
+	// Groups, if not nil, names the places along the X axis, and each line has a bar in each.
+	Groups []string
 }
 
 // Line joins the points (X[i], Y[i]).
@@ -46,6 +51,7 @@ type Line struct {
 	X, Y   []float64
 	Colour int // Lines with the same number, from 0, have the same colour.
 	Dashed bool
+	Dotted bool // Whether each point has a dot.
 }
 
 // Save writes the chart to a file, making its folder.
@@ -62,23 +68,16 @@ func (c Chart) Save(path string) error {
 
 func (c Chart) render() ([]byte, error) {
 	p, legend := c.frame()
-	for _, l := range c.Lines {
-		points := make(plotter.XYs, len(l.X))
-		for i := range points {
-			if points[i] = (plotter.XY{X: l.X[i], Y: l.Y[i]}); c.Log && l.Y[i] <= 0 {
-				return nil, fmt.Errorf("%s has the value %g, which a logarithmic axis cannot show", l.Name, l.Y[i])
-			}
-		}
-		line, err := plotter.NewLine(points)
+	add := c.addLine
+	if c.Groups != nil {
+		add = c.addBars
+	}
+	for i, l := range c.Lines {
+		shown, err := add(p, i)
 		if err != nil {
 			return nil, err
 		}
-		line.Color, line.Width = colours[l.Colour%len(colours)], 1.75
-		if l.Dashed {
-			line.Dashes = []vg.Length{5, 3}
-		}
-		p.Add(line)
-		legend.Add(l.Name, line)
+		legend.Add(l.Name, shown)
 	}
 	marks := steps(p.Y.Max)
 	if c.Log {
@@ -94,6 +93,42 @@ func (c Chart) render() ([]byte, error) {
 	_, err := canvas.WriteTo(&out)
 	// Liberation Sans has Arial's metrics, and a browser with neither would fall back on a serif.
 	return bytes.ReplaceAll(out.Bytes(), []byte("font-family:Liberation Sans"), []byte("font-family:Liberation Sans,Arial,sans-serif")), err
+}
+
+func (c Chart) addLine(p *plot.Plot, index int) (plot.Thumbnailer, error) {
+	l := c.Lines[index]
+	points := make(plotter.XYs, len(l.X))
+	for i := range points {
+		if points[i] = (plotter.XY{X: l.X[i], Y: l.Y[i]}); c.Log && l.Y[i] <= 0 {
+			return nil, fmt.Errorf("%s has the value %g, which a logarithmic axis cannot show", l.Name, l.Y[i])
+		}
+	}
+	line, dots, err := plotter.NewLinePoints(points)
+	if err != nil {
+		return nil, err
+	}
+	line.Color, line.Width = colours[l.Colour%len(colours)], 1.75
+	if l.Dashed {
+		line.Dashes = []vg.Length{5, 3}
+	}
+	if p.Add(line); l.Dotted {
+		dots.Color, dots.Shape = line.Color, draw.CircleGlyph{}
+		p.Add(dots)
+	}
+	return line, nil
+}
+
+func (c Chart) addBars(p *plot.Plot, index int) (plot.Thumbnailer, error) {
+	const room = width - legendWidth - 60 // What the axis leaves.
+	l, n := c.Lines[index], vg.Length(len(c.Lines))
+	bars, err := plotter.NewBarChart(plotter.Values(l.Y), room/vg.Length(len(c.Groups))/(n+2))
+	if err != nil {
+		return nil, err
+	}
+	bars.Color, bars.LineStyle.Width, bars.Offset = colours[l.Colour%len(colours)], 0, (vg.Length(index)-(n-1)/2)*bars.Width
+	p.Add(bars)
+	p.NominalX(c.Groups...)
+	return bars, nil
 }
 
 // frame returns a plot with no lines, and a legend to go beside it.

@@ -30,3 +30,11 @@ func TestSave(t *testing.T) {
 	c.Lines[0].Y[0] = 0
 	require.ErrorContains(t, c.Save(path), "line has the value 0")
 }
+
+func TestBarsHaveTheNamesOfTheirGroups(t *testing.T) {
+	svg, err := Chart{Groups: []string{"near", "far"}, Lines: []Line{{Name: "cost", Y: []float64{1, 3}}}}.render()
+	require.NoError(t, err)
+	for _, text := range []string{">near<", ">far<", ">cost<", ">3<"} {
+		require.Contains(t, string(svg), text)
+	}
+}
