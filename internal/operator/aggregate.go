@@ -29,6 +29,10 @@ type Aggregate struct {
 
 	watermark progress.Time // Every window that ends at or before it has been emitted.
 	announced progress.Time // The last watermark given to Next.
+	spilled   progress.Time // The panes through it have been emptied since the last Save.
+
+	counting bool
+	arrivals []uint32 // For each row of out.
 
 	// Scratch, kept between batches.
 	sequence, groups []uint32
@@ -47,7 +51,7 @@ func NewAggregate(c Context, op *graph.Aggregate, role Role) *Aggregate {
 	a := &Aggregate{
 		Context: c, op: op, role: role,
 		panes:     panes{pool: newPool(c, op), byEnd: map[progress.Time]*pane{}},
-		watermark: progress.Start, announced: progress.Start,
+		watermark: progress.Start, announced: progress.Start, spilled: progress.Start,
 		out: batch.New(c.Node.Schema), kept: batch.New(c.Node.Schema), transit: batch.New(partial),
 		rest: make([]int, len(op.Calls)),
 	}
@@ -230,6 +234,9 @@ func (a *Aggregate) assign(p *pane, keys []*batch.Column, rows []uint32) []uint3
 // settle does the book-keeping after some groups of an open pane have changed.
 func (a *Aggregate) settle(p *pane, groups []uint32) error {
 	p.rows = p.rows[:0]
+	if a.counting {
+		p.count(groups)
+	}
 	if a.role.Checkpointed {
 		p.changed.add(groups, p.keys.Len())
 	}

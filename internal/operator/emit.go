@@ -144,7 +144,10 @@ func (a *Aggregate) flush() error {
 	if a.out.Len == 0 {
 		return nil
 	}
-	defer a.out.Reset()
+	defer func() {
+		a.out.Reset()
+		a.arrivals = a.arrivals[:0]
+	}()
 	if len(a.sieve.failed) == 0 {
 		return a.Next.Rows(a.out)
 	}

@@ -88,6 +88,7 @@ func TestAccumulatorsMatchPlainLoopsThroughSplitsAndRestarts(t *testing.T) {
 			values = slices.Repeat(values, rapid.SampledFrom([]int{1, 1, 100}).Draw(t, "repeats"))
 			require.NoError(t, stages[0].Rows(rows(values...)))
 			require.NoError(t, stages[0].Advance(now*progress.Second))
+			require.NoError(t, stages[0].SpillThrough((now+rapid.Int64Range(0, 4).Draw(t, "spill"))*progress.Second))
 			for _, v := range values {
 				if v[2] == 0 {
 					zeros++

@@ -20,7 +20,8 @@ type pane struct {
 	states []aggregate.State // For each call.
 	size   int               // As last measured.
 
-	rows []uint32 // Those of the batch in hand that belong here.
+	rows     []uint32 // Those of the batch in hand that belong here.
+	arrivals []uint32 // For each group, or for the first few, while the aggregate counts.
 
 	changed changes
 	saved   []int // For each call whose state is an aggregate.Set, its position at the last checkpoint.
@@ -38,7 +39,7 @@ func (p *pane) stateSize() int {
 // measure brings size up to date, and returns by how much it has grown.
 func (p *pane) measure() int {
 	before := p.size
-	p.size = p.stateSize() + 4*cap(p.rows) + p.changed.size()
+	p.size = p.stateSize() + 4*(cap(p.rows)+cap(p.arrivals)) + p.changed.size()
 	return p.size - before
 }
 
@@ -50,6 +51,7 @@ func (p *pane) reset() {
 	}
 	p.changed.reset()
 	clear(p.saved)
+	p.arrivals = p.arrivals[:0]
 }
 
 // trim frees the memory that the groups do not need.
@@ -59,7 +61,7 @@ func (p *pane) trim() {
 		state.Trim()
 	}
 	p.changed.trim()
-	p.rows = slices.Clone(p.rows)
+	p.rows, p.arrivals = slices.Clone(p.rows), slices.Clone(p.arrivals)
 }
 
 // grow makes room for the groups that the key table has gained.

@@ -150,6 +150,9 @@ func (a *Aggregate) startRows(dst *batch.Batch, p *pane, groups []uint32) {
 	appendRepeated(dst.Columns[0], p.end, len(groups))
 	p.keys.AppendKeys(a.keysOf(dst), groups)
 	dst.Len += len(groups)
+	if a.counting && dst == a.out {
+		a.arrivals = p.appendArrivals(a.arrivals, groups)
+	}
 }
 
 // exportPieces is export for an aggregate with sets. It gives each group as many rows as they need.
@@ -172,6 +175,9 @@ func (a *Aggregate) exportPieces(dst *batch.Batch, p *pane, groups []uint32, sin
 // any has more. The other states are in the group's first row, and empty in the rest.
 func (a *Aggregate) exportRow(dst *batch.Batch, p *pane, group []uint32, since []int, first bool) (more bool) {
 	a.startRows(dst, p, group)
+	if !first && a.counting && dst == a.out {
+		a.arrivals[len(a.arrivals)-1] = 0
+	}
 	for call, columns := range a.statesOf(dst) {
 		switch set, ok := p.states[call].(aggregate.Set); {
 		case ok:

@@ -12,7 +12,8 @@ import (
 const minHalvedGroups = 1 << 15
 
 // Save implements Stateful. It writes the watermark and then batches of partials. Closed panes need
-// no entry, as the watermark says which they are.
+// no entry, as the watermark says which they are. After a spill, an empty batch and a time say that
+// older saves are void for the panes through that time.
 func (a *Aggregate) Save(w *codec.Writer, all bool) {
 	w.Int(a.watermark)
 	write := func() error {
@@ -21,6 +22,11 @@ func (a *Aggregate) Save(w *codec.Writer, all bool) {
 		return nil
 	}
 	a.transit.Reset()
+	if a.spilled != progress.Start && !all {
+		w.Batch(a.transit)
+		w.Int(a.spilled)
+	}
+	a.spilled = progress.Start
 	for _, p := range a.panes.sorted() {
 		groups, since := a.unsaved(p, all)
 		if len(groups) >= minHalvedGroups && a.blank == nil {
@@ -83,8 +89,15 @@ func (a *Aggregate) saveGroups(w *codec.Writer, p *pane, groups []uint32, room i
 // Load implements Stateful. A group's sets are the union of what every Save holds. The rest of its
 // state is in the newest Save that holds the group.
 func (a *Aggregate) Load(saved [][]byte) error {
+	spilled := progress.Start
 	for i, data := range saved {
-		r := codec.NewReader(data)
+		r, void := codec.NewReader(data), spilled
+		load := func(end progress.Time, rows []uint32) error {
+			if end <= void {
+				return nil
+			}
+			return a.loadPane(end, rows)
+		}
 		if mark := r.Int(); i == 0 {
 			a.watermark = mark
 		}
@@ -92,7 +105,10 @@ func (a *Aggregate) Load(saved [][]byte) error {
 			if r.Batch(a.transit); r.Err() != nil {
 				break
 			}
-			if err := eachPane(a.transit, a.first(a.transit.Len), a.loadPane); err != nil {
+			if a.transit.Len == 0 {
+				spilled = max(spilled, r.Int())
+			}
+			if err := eachPane(a.transit, a.first(a.transit.Len), load); err != nil {
 				return err
 			}
 		}

@@ -15,7 +15,7 @@ type Keyed interface {
 	// Items returns the columns of an item, and which of them are its key.
 	Items() (schema batch.Schema, key []int)
 	// Output returns the columns of a shard's output, and the time by which each Advance sorts it.
-	// A shard makes output, and discards rows, only in Advance.
+	// A shard makes output, and discards rows, only in Advance and SpillThrough.
 	Output() (schema batch.Schema, order int)
 	// NewFront returns an operator that takes the input, and gives c.Next items.
 	NewFront(c Context) Front
@@ -42,6 +42,8 @@ type Shard interface {
 	Stateful
 	Watermark() progress.Time
 	EarliestEnd() (progress.Time, bool)
+	// SpillThrough is that of a Spiller. Only a shard that makes partials may be asked to.
+	SpillThrough(end progress.Time) error
 }
 
 // keyedAggregate is an aggregate whose items are partials.
@@ -122,12 +124,21 @@ func (k keyedAggregate) Divide(saved []byte, shards int) ([][]byte, error) {
 		writers[shard].Batch(b)
 		return nil
 	})
+	spilled := progress.Start
 	for r.Len() > 0 {
-		r.Batch(partials)
-		_ = router.Rows(partials) // It fails only if the function does.
+		if r.Batch(partials); partials.Len > 0 {
+			_ = router.Rows(partials) // It fails only if the function does.
+			continue
+		}
+		spilled = max(spilled, r.Int())
 	}
 	saves := make([][]byte, shards)
+	partials.Reset()
 	for i, w := range writers {
+		if spilled != progress.Start {
+			w.Batch(partials)
+			w.Int(spilled)
+		}
 		saves[i] = w.Buf
 	}
 	return saves, r.Err()

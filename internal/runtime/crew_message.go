@@ -97,6 +97,7 @@ const (
 	tagTrouble   // From a reader: what is wrong with its source, or "".
 	tagFound     // From a reader: a split that its source has found, and its place, which may be a forgotten one's.
 	tagPin       // From a reader, before its listing: a place in that, and the split's pin.
+	tagSpill     // To a shard, which answers as to tagAdvance.
 )
 
 // maxKeptMemoBytes bounds the buffer that a memo keeps between messages.

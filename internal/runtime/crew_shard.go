@@ -91,11 +91,25 @@ func (k *sharded) Advance(to progress.Time) error {
 	if err := k.front.Advance(k.watermark); err != nil || !k.keyed.Due(k.told, k.watermark) {
 		return err
 	}
+	k.told = k.watermark
+	return k.gather(tagAdvance, k.told)
+}
+
+// SpillThrough implements operator.Spiller.
+func (k *sharded) SpillThrough(end progress.Time) error { return k.gather(tagSpill, end) }
+
+// CountArrivals implements operator.Spiller. Shards take partials, so they cannot count rows.
+func (*sharded) CountArrivals(bool) {}
+
+// Arrivals implements operator.Spiller.
+func (*sharded) Arrivals() []uint32 { return nil }
+
+// gather gives the shards an order that makes output, and passes that on.
+func (k *sharded) gather(order tag, through progress.Time) error {
 	if err := k.front.Spill(); err != nil {
 		return err
 	}
-	k.told = k.watermark
-	err := k.ask(func(l *shardLine) { l.put(tagAdvance).Int(k.told) })
+	err := k.ask(func(l *shardLine) { l.put(order).Int(through) })
 	for all := false; !all && err == nil; {
 		l := k.shards[k.gatherer.Awaited()]
 		err = l.receive(func(part tag, r *codec.Reader) (err error) {
@@ -222,6 +236,7 @@ func readShardState(r *codec.Reader) shardState {
 type keeper struct {
 	*assistant
 	shard     operator.Shard
+	partial   bool // Whether it makes partials.
 	items     *batch.Batch
 	saves     [][]byte
 	announced progress.Time
@@ -229,7 +244,7 @@ type keeper struct {
 
 func (a *assistant) keep(step *plan.Step, keyed operator.Keyed) error {
 	schema, _ := keyed.Items()
-	k := &keeper{assistant: a, items: batch.New(schema), announced: progress.Start}
+	k := &keeper{assistant: a, partial: step.Kind == plan.Partial, items: batch.New(schema), announced: progress.Start}
 	k.shard = keyed.NewShard(a.operatorContext(step, &a.discards, k))
 	for {
 		message, err := a.talk.Receive(a.ctx)
@@ -254,6 +269,10 @@ func (k *keeper) obey(part tag, r *codec.Reader) (err error) {
 	case tagAdvance:
 		if to := r.Int(); r.Err() == nil {
 			err = k.shard.Advance(to)
+		}
+	case tagSpill:
+		if end := r.Int(); r.Err() == nil && k.partial {
+			err = k.shard.SpillThrough(end)
 		}
 	case tagSave:
 		var saved codec.Writer
