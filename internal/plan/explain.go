@@ -16,6 +16,8 @@ type Explanation struct {
 	Tasks     []ExplainedTask  `json:"tasks"`
 	WAN       []Crossing       `json:"wan"`
 	Warnings  []ExplainedAlert `json:"warnings"`
+
+	Coordination []ExplainedCircle `json:"coordination,omitempty"`
 }
 
 // ExplainedTask stands for all copies of a task that have the same operators.
@@ -51,7 +53,7 @@ type ExplainedAlert struct {
 
 // Explain describes the plan.
 func (p *Plan) Explain() Explanation {
-	e := Explanation{Placement: p.Placement, WAN: p.crossings(), Warnings: []ExplainedAlert{}}
+	e := Explanation{Placement: p.Placement, WAN: p.crossings(), Warnings: []ExplainedAlert{}, Coordination: p.explainCircles()}
 	var copies []ExplainedTask
 	for _, supply := range p.Supplies {
 		copies = append(copies, explainSupply(supply))
@@ -208,6 +210,15 @@ func (e Explanation) String() string {
 	for _, c := range e.WAN {
 		add("  %s from %s to %s", c.Carries, listed(c.From), listed(c.To))
 		add("      %s", strings.Join(c.Columns, ", "))
+	}
+	if len(e.Coordination) > 0 {
+		add("")
+		add("Within regions:")
+	}
+	for _, c := range e.Coordination {
+		for _, line := range c.lines() {
+			add("  %s", line)
+		}
 	}
 	for _, w := range e.Warnings {
 		add("")

@@ -41,6 +41,7 @@ type Plan struct {
 
 	digests  [][sha256.Size]byte
 	lineages []lineage
+	verdicts []verdict
 	// The sites chosen for regions so far, and those that an earlier plan chose.
 	homes, keepHomes []string
 	// In a fleet, whose sites come and go:
@@ -63,6 +64,8 @@ type Task struct {
 	Why     string // Why a global or regional task is where it is.
 	// Grows says that it gains steps when a region joins a fleet, so a checkpoint may lack them.
 	Grows bool
+	// Circle is the tasks with which it may merge partials before they go to the hub, or nil.
+	Circle *Circle
 }
 
 // Channel is all that one task sends to another. Its streams share frames, so a receiver that
@@ -179,6 +182,7 @@ func layOut(p *Plan, keepHubs []string) (*Plan, error) {
 		}
 	}
 	p.Hubs = append(p.Hubs, p.homes...)
+	p.formCircles()
 	p.warnOfRawRows()
 	return p, nil
 }

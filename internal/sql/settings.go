@@ -20,7 +20,15 @@ const (
 	waitKey   = "global.max-wait"
 	ttlKey    = "table.exec.state.ttl"
 	modeKey   = "execution.runtime-mode"
+
+	strategyKey  = "wan.strategy"
+	stalenessKey = "wan.max-staleness"
 )
+
+// ownKeys lists the settings that have an effect.
+func ownKeys() []string {
+	return []string{zoneKey, memoryKey, waitKey, ttlKey, strategyKey, stalenessKey}
+}
 
 // tuningKeys lists Flink's settings that cannot change an answer. One that ends in a dot is a prefix.
 func tuningKeys() []string {
@@ -38,7 +46,7 @@ func tuningKeys() []string {
 
 // settings applies every SET, wherever it stands: they hold for the whole pipeline.
 func (b *binder) settings(list option.List) error {
-	b.graph.Settings = graph.Settings{Zone: time.UTC, MaxStateBytes: graph.DefaultMaxStateBytes}
+	b.graph.Settings = graph.Settings{Zone: time.UTC, MaxStateBytes: graph.DefaultMaxStateBytes, MaxStaleness: graph.DefaultMaxStaleness}
 	first := map[string]option.Option{}
 	for _, set := range list {
 		earlier, repeated := first[set.Key]
@@ -48,7 +56,7 @@ func (b *binder) settings(list option.List) error {
 			if err := b.set(set); err != nil {
 				return err
 			}
-		case earlier.Value != set.Value && slices.Contains([]string{zoneKey, memoryKey, waitKey, ttlKey, modeKey}, set.Key):
+		case earlier.Value != set.Value && slices.Contains(append(ownKeys(), modeKey), set.Key):
 			return diag.Errorf(set.KeyPos, "'%s' is set to two values", set.Key).
 				WithHint("a setting holds for the whole file; keep this one or the one at %s", earlier.KeyPos)
 		}
@@ -76,6 +84,10 @@ func (b *binder) set(o option.Option) error {
 		return nil
 	case waitKey:
 		return b.setMaxWait(o)
+	case strategyKey:
+		return b.setStrategy(o)
+	case stalenessKey:
+		return b.setMaxStaleness(o)
 	case modeKey:
 		if !strings.EqualFold(o.Value, "streaming") {
 			return unsupported(o.ValuePos, fmt.Sprintf("the runtime mode %q", o.Value),
@@ -113,7 +125,7 @@ func (b *binder) setTTL(o option.Option) error {
 }
 
 func unknownSetting(o option.Option) error {
-	known := []string{zoneKey, memoryKey, waitKey, ttlKey}
+	known := ownKeys()
 	hint := diag.Suggest(o.Key, "settings", known)
 	whole := slices.DeleteFunc(tuningKeys(), func(key string) bool { return strings.HasSuffix(key, ".") })
 	if near, ok := diag.Nearest(o.Key, append(append(known, modeKey), whole...)); ok {

@@ -88,6 +88,14 @@ func (t *Topology) Link(from, to string) Link {
 	return t.defaultLink(a != nil && b != nil && a.Region == b.Region)
 }
 
+// Between is Link for two different sites of t. It takes no longer when there are many.
+func (t *Topology) Between(a, b *Site) Link {
+	if link, listed := t.links[pairOf(a.Name, b.Name)]; listed {
+		return link
+	}
+	return t.defaultLink(a.Region == b.Region)
+}
+
 // SetLink sets both directions of the link between two sites.
 func (t *Topology) SetLink(a, b string, l Link) {
 	if t.links == nil {
