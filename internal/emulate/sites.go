@@ -17,6 +17,7 @@ import (
 	"github.com/headwater/headwater/internal/datadir"
 	"github.com/headwater/headwater/internal/link"
 	"github.com/headwater/headwater/internal/plan"
+	"github.com/headwater/headwater/internal/post/office"
 	"github.com/headwater/headwater/internal/runtime"
 	"github.com/headwater/headwater/internal/shelf"
 	"github.com/headwater/headwater/internal/transport"
@@ -38,9 +39,12 @@ type sites struct {
 	queueBytes int64
 	network    *wan.Network
 
+	mu    sync.Mutex // Links for letters are made while the tasks run.
+	doors map[string]*door
+	peers map[[2]string]*link.Peer
+
 	brokers  map[string]*broker.Broker
-	doors    map[string]*door
-	peers    map[[2]string]*link.Peer
+	offices  []*office.Office
 	outboxes []*transport.Outbox
 	shelves  []*shelf.Shelf // As plan.Supplies.
 	inboxes  []*transport.Inbox
@@ -91,6 +95,8 @@ func (s *sites) connect() {
 
 // redial spares the links of a site that has come back their wait for the next attempt.
 func (s *sites) redial(site string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for ends, peer := range s.peers {
 		if slices.Contains(ends[:], site) {
 			peer.Retry()
@@ -136,7 +142,7 @@ func (s *sites) start() error {
 }
 
 func (s *sites) stores(task *plan.Task) (runtime.Stores, error) {
-	stores := runtime.Stores{Outbox: s.openOutbox, Inbox: s.openInbox}
+	stores := runtime.Stores{Outbox: s.openOutbox, Inbox: s.openInbox, Post: s.post(task)}
 	stores.Borrow = func(supply *plan.Supply) (shelf.Ask, error) { return s.borrow(task.Site.Name, supply) }
 	if s.dir == nil {
 		return stores, nil
@@ -174,6 +180,8 @@ func (s *sites) openOutbox(planned *plan.Channel) (runtime.Outbox, error) {
 }
 
 func (s *sites) peer(from, to string) (*link.Peer, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if peer := s.peers[[2]string{from, to}]; peer != nil {
 		return peer, nil
 	}
@@ -221,6 +229,11 @@ func (s *sites) close() {
 		inbox.Close()
 	}
 	s.network.Close()
+	var closing sync.WaitGroup
+	for _, o := range s.offices {
+		closing.Go(o.Close)
+	}
+	closing.Wait()
 	for _, peer := range s.peers {
 		peer.Close()
 	}

@@ -81,6 +81,9 @@ func (s *Server) Serve(conn net.Conn, c Caller) {
 	defer s.serving.Done()
 	err := r.run()
 	s.remove(r)
+	if r.admitted.Load() {
+		_ = s.store.Publish(gonePrefix+token(c.Site), nil) // It fails only once the broker has stopped.
+	}
 	if s.config.Log != nil && r.admitted.Load() && !errors.Is(err, ErrClosed) {
 		s.config.Log(fmt.Sprintf("the link from node %q of site %q has ended: %v", c.Node, c.Site, err))
 	}

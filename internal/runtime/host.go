@@ -15,6 +15,7 @@ import (
 	"github.com/headwater/headwater/internal/link"
 	"github.com/headwater/headwater/internal/option"
 	"github.com/headwater/headwater/internal/plan"
+	"github.com/headwater/headwater/internal/post"
 	"github.com/headwater/headwater/internal/rejects"
 	"github.com/headwater/headwater/internal/shelf"
 )
@@ -65,6 +66,8 @@ type Stores struct {
 	Inbox    func(c *plan.Channel, after uint64) (Inbox, error)
 	Borrow   func(*plan.Supply) (shelf.Ask, error)
 	Rejects  string // The file for rejected and late rows.
+	// Post is nil if the task can exchange no letters. It is called at most once.
+	Post func() (post.Post, error)
 }
 
 // Log stores checkpoints. A base record supersedes all before it. Append must not keep record.

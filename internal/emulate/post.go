@@ -1,0 +1,37 @@
+package emulate
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/headwater/headwater/internal/link"
+	"github.com/headwater/headwater/internal/plan"
+	"github.com/headwater/headwater/internal/post"
+	"github.com/headwater/headwater/internal/post/office"
+)
+
+// post returns how a task opens its end for letters, or nil if it neither is in a circle nor receives from one.
+func (s *sites) post(task *plan.Task) func() (post.Post, error) {
+	site, receiver := task.Site.Name, task
+	c := office.Config{Site: site}
+	if task.Circle != nil {
+		receiver, c.Members = task.Circle.Receiver, task.Circle.Members
+	} else if !slices.ContainsFunc(task.In, func(c *plan.Channel) bool { return c.From.Circle != nil && c.From.Circle.Receiver == task }) {
+		return nil
+	}
+	c.Store, c.Receiver = s.brokers[site], receiver.Site.Name
+	c.Channel = "l" + strconv.Itoa(receiver.ID) // Shorter than that of any frames.
+	c.Link = func(to string) (*link.Peer, func(), error) {
+		peer, err := s.peer(site, to)
+		return peer, func() {}, err
+	}
+	return func() (post.Post, error) {
+		o, err := office.Open(c)
+		if err != nil {
+			return nil, fmt.Errorf("site %s: %w", site, err)
+		}
+		s.offices = append(s.offices, o)
+		return o, nil
+	}
+}
