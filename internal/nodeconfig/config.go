@@ -22,8 +22,9 @@ type Config struct {
 	DataDir string // Absolute.
 	WorkDir string // Absolute. A pipeline's relative paths start here.
 
-	Listen    string   // A hub's port.
+	Listen    string   // A hub's port, or a spoke's for the other sites of its region.
 	Advertise []string // Where others reach Listen.
+	Listens   bool     // Listen was given, without which a spoke has no port.
 	// PeerListen and PeerAdvertise are for the site's other nodes. Both are set, or neither.
 	PeerListen, PeerAdvertise string
 
@@ -35,6 +36,9 @@ type Config struct {
 	Proxy        *url.URL
 	ProxyFromEnv bool // Proxy is from HTTPS_PROXY, so NO_PROXY applies. Dialer sees to that.
 	WebSocket    bool
+
+	// The prices of a GB to the hub, and to another site of the region.
+	UplinkCost, RegionCost float64
 
 	DiskReserve     int64 // In bytes.
 	OutboxBytes     int64
@@ -55,6 +59,7 @@ func Default() Config {
 	return Config{
 		Node: "node1", DataDir: "headwater-data", Listen: "127.0.0.1:7420",
 		DiskReserve: 256 << 20, OutboxBytes: 1 << 30, CertificateLife: 90 * 24 * time.Hour,
+		UplinkCost: topology.DefaultLink(false).CostPerGB, RegionCost: topology.DefaultLink(true).CostPerGB,
 	}
 }
 

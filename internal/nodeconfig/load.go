@@ -192,18 +192,18 @@ func (s *setting) apply(c *Config, values []value) *diag.Error {
 
 // reconcile refuses settings that contradict each other, and derives the advertised addresses.
 func reconcile(c *Config, given layer) *diag.Error {
-	for _, flag := range []string{"listen", "advertise", "certificate-life"} {
-		if c.Tier == topology.Spoke && given[flag] != nil {
-			return given[flag][0].errorf("is for a hub, and this node is a spoke").WithHint("leave it out: a spoke only dials out")
-		}
-	}
+	c.Listens = given["listen"] != nil
 	switch {
+	case c.Tier == topology.Spoke && given["certificate-life"] != nil:
+		return given["certificate-life"][0].errorf("is for a hub, and this node is a spoke").WithHint("leave it out")
+	case c.Tier == topology.Spoke && !c.Listens && c.Advertise != nil:
+		return given["advertise"][0].errorf("is set, but by default a spoke does not listen").WithHint("add --listen %s", onAllInterfaces(c.Advertise[0]))
 	case c.Proxy != nil && !c.ProxyFromEnv && !c.WebSocket && given["websocket"] != nil:
 		return given["websocket"][0].errorf("is false, but a proxy is always crossed inside a WebSocket").WithHint("leave it out")
 	case c.PeerListen == "" && c.PeerAdvertise != "":
 		return given["peer-advertise"][0].errorf("is set, but peer-listen is not").WithHint("add --peer-listen %s", onAllInterfaces(c.PeerAdvertise))
 	case given["listen"] == nil && c.Advertise != nil && !slices.ContainsFunc(c.Advertise, IsLoopback):
-		return given["advertise"][0].errorf("is set, but by default a hub listens only on %s", c.Listen).
+		return given["advertise"][0].errorf("is set, but by default a hub listens only on %s, and a spoke not at all", c.Listen).
 			WithHint("add --listen %s, or the address to which a tunnel forwards", onAllInterfaces(c.Advertise[0]))
 	case c.Advertise == nil && isWildcard(c.Listen):
 		return unadvertised(given["listen"][0], c.Listen, "advertise")

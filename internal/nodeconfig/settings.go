@@ -57,9 +57,9 @@ var settings = []*setting{
 		set: share},
 	{flag: "data-dir", usage: "the node's `folder` (default ./headwater-data)",
 		set: func(c *Config, v value) *diag.Error { return v.path(&c.DataDir) }},
-	{flag: "listen", usage: "a hub's `host:port` (default 127.0.0.1:7420)",
+	{flag: "listen", usage: "a hub's `host:port` (default 127.0.0.1:7420), or a spoke's for its region (default: none)",
 		set: func(c *Config, v value) *diag.Error { return v.address(&c.Listen, true) }},
-	{flag: "advertise", shape: list, usage: "each `host:port` at which others reach this hub (default: --listen)",
+	{flag: "advertise", shape: list, usage: "each `host:port` at which others reach that port (default: --listen)",
 		set: func(c *Config, v value) *diag.Error { return v.addAddress(&c.Advertise) }},
 	{flag: "peer-listen", usage: "the `host:port` for the site's other nodes (default: none)",
 		set: func(c *Config, v value) *diag.Error { return v.address(&c.PeerListen, true) }},
@@ -75,6 +75,10 @@ var settings = []*setting{
 		set: func(c *Config, v value) *diag.Error { return v.proxy(&c.Proxy) }},
 	{flag: "websocket", shape: toggle, usage: "reach the hub inside a WebSocket, as it does through a proxy",
 		set: func(c *Config, v value) *diag.Error { return v.toggle(&c.WebSocket) }},
+	{flag: "uplink-cost", usage: "the `price` of a GB to the hub (default 0.18)",
+		set: func(c *Config, v value) *diag.Error { return v.price(&c.UplinkCost) }},
+	{flag: "region-cost", usage: "the `price` of a GB to another site of the region (default 0.01)",
+		set: func(c *Config, v value) *diag.Error { return v.price(&c.RegionCost) }},
 	{flag: "no-programs", shape: toggle, usage: "refuse to run Go programs, whatever the hub says",
 		set: func(c *Config, v value) *diag.Error { return v.toggle(&c.NoPrograms) }},
 	{flag: "disk-reserve", usage: "stop intake when the disk's free space is below this `size` (default 256 MiB)",
@@ -85,4 +89,12 @@ var settings = []*setting{
 		set: func(c *Config, v value) *diag.Error { return v.certificateLife(&c.CertificateLife) }},
 	{flag: "json", key: "log-json", env: "log-json", shape: toggle, usage: "write the log as JSON Lines",
 		set: func(c *Config, v value) *diag.Error { return v.toggle(&c.LogJSON) }},
+}
+
+func (v value) price(to *float64) *diag.Error {
+	var ok bool
+	if *to, ok = topology.ParseCost(v.text); !ok {
+		return v.wrong("give the price of a GB as a bare number, such as 0.09, in the same currency at every site")
+	}
+	return nil
 }

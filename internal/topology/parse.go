@@ -161,7 +161,7 @@ func (l *Link) override(fields map[string]*node) (err error) {
 		l.BitsPerSecond, err = readValue(n, "bandwidth", "give bits a second, such as 64kbit, 2Mbit or 1Gbit (1kbit at least), or unlimited", parseBandwidth)
 	}
 	if n := fields["cost"]; n != nil && err == nil {
-		l.CostPerGB, err = readValue(n, "cost", "give the price of a GB as a plain number, such as 0.09", parseCost)
+		l.CostPerGB, err = readValue(n, "cost", "give the price of a GB as a plain number, such as 0.09", ParseCost)
 	}
 	return err
 }

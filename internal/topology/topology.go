@@ -108,11 +108,17 @@ func (t *Topology) defaultLink(inRegion bool) Link {
 	switch {
 	case inRegion && t.inRegion != nil:
 		return *t.inRegion
-	case inRegion:
-		return Link{Latency: 2 * time.Millisecond, BitsPerSecond: 100e6, CostPerGB: 0.01}
-	case t.crossRegion != nil:
+	case !inRegion && t.crossRegion != nil:
 		return *t.crossRegion
 	default:
-		return Link{Latency: 30 * time.Millisecond, BitsPerSecond: 50e6, CostPerGB: 0.18}
+		return DefaultLink(inRegion)
 	}
+}
+
+// DefaultLink returns the link of which nothing is said.
+func DefaultLink(inRegion bool) Link {
+	if inRegion {
+		return Link{Latency: 2 * time.Millisecond, BitsPerSecond: 100e6, CostPerGB: 0.01}
+	}
+	return Link{Latency: 30 * time.Millisecond, BitsPerSecond: 50e6, CostPerGB: 0.18}
 }

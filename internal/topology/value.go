@@ -96,7 +96,8 @@ func parseBandwidth(text string) (int64, bool) {
 	return 0, false
 }
 
-func parseCost(text string) (float64, bool) {
+// ParseCost reads the price of a GB.
+func ParseCost(text string) (float64, bool) {
 	cost, err := strconv.ParseFloat(text, 64)
 	return math.Abs(cost), err == nil && cost >= 0 && cost <= maxCostPerGB
 }
