@@ -26,6 +26,7 @@ import (
 	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/rejects"
+	"github.com/headwater/headwater/internal/residency"
 	"github.com/headwater/headwater/internal/topology"
 )
 
@@ -65,8 +66,14 @@ func New(t testing.TB, p *headwater.Pipeline) *Fleet {
 	var err error
 	f.graph, err = flow.Of(p).Compile("")
 	f.must(err)
+	var inside []string
 	for _, table := range f.graph.Tables {
-		table.Options = inMemory(table)
+		if !residency.WritesOutside(table.Options) {
+			inside = append(inside, table.Name)
+		}
+	}
+	for _, table := range f.graph.Tables {
+		table.Options = inMemory(table, inside)
 	}
 	for _, r := range f.graph.References() {
 		f.memory.finite[r.Table.Name] = true

@@ -15,6 +15,7 @@ import (
 	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/option"
 	"github.com/headwater/headwater/internal/rejects"
+	"github.com/headwater/headwater/internal/residency"
 	"github.com/headwater/headwater/internal/runtime"
 )
 
@@ -23,16 +24,23 @@ const (
 	blockRows     = 1024
 )
 
-// inMemory returns the options by which a table uses memory. It keeps those of its watermark, and
-// lets a test choose any dates.
-func inMemory(table *graph.Table) option.List {
+// inMemory returns the options by which a table uses memory. It keeps those of its watermark and its
+// residency, and lets a test choose any dates. inside names the sinks that residency rules need not vouch for.
+func inMemory(table *graph.Table, inside []string) option.List {
 	options := option.List{{Key: "connector", Value: connectorName}, {Key: "scan.watermark.max-future", Value: "36500 d"}}
 	for _, o := range table.Options {
 		if strings.HasPrefix(o.Key, "scan.watermark.") {
 			options = append(options, o)
 		}
 	}
-	return options
+	rules := residency.Options(table.Options)
+	if sinks, set := rules.Find(residency.SinksOption); set {
+		inside = append(slices.Clip(inside), sinks.Value)
+	}
+	if rules != nil && inside != nil {
+		rules = append(rules, option.Option{Key: residency.SinksOption, Value: strings.Join(inside, ",")})
+	}
+	return append(options, rules...)
 }
 
 // instance is a table at a site.

@@ -17,10 +17,26 @@ func (s spread) bind(args []batch.Type) Function {
 	}
 	if args[0].Kind == batch.Double {
 		partial := append(fields(batch.BigInt, "count"), fields(batch.Double, "shift", "sum", "squares")...)
-		return &function{batch.Of(batch.Double), partial, func() State { return &floatSpread{spread: s} }}
+		return &shifted{function{batch.Of(batch.Double), partial, func() State { return &floatSpread{spread: s} }}, s}
 	}
 	partial := fields(batch.BigInt, "count", "sum", "carry", "squares", "squares_carry", "squares_top")
 	return &function{batch.Of(batch.Double), partial, func() State { return &intSpread{spread: s} }}
+}
+
+// shifted is a variance of doubles. Its partial holds the first value.
+type shifted struct {
+	function
+	spread spread
+}
+
+// Centred returns a function like f whose partials hold a mean in place of the first value, and whether
+// f's hold that. They merge with f's, but compress less well.
+func Centred(f Function) (Function, bool) {
+	s, ok := f.(*shifted)
+	if !ok {
+		return f, false
+	}
+	return &function{s.result, s.partial, func() State { return &floatSpread{spread: s.spread, centred: true} }}, true
 }
 
 // finish appends the result for n values whose squared distances from their mean sum to squares.
@@ -120,6 +136,7 @@ func (s *intSpread) Finish(groups []uint32, dst *batch.Column, _ *batch.Failures
 type floatSpread struct {
 	cells[floatMoments]
 	spread
+	centred bool
 }
 
 type floatMoments struct {
@@ -127,6 +144,14 @@ type floatMoments struct {
 	shift   float64 // The first value.
 	sum     float64 // Σ(x - shift)
 	squares float64 // Σ(x - mean)², or NaN if any value is not finite.
+}
+
+func (m floatMoments) centred() floatMoments {
+	mean := m.shift + m.sum/float64(m.n)
+	if !isFinite(mean) || !isFinite(m.squares) {
+		return floatMoments{n: m.n, squares: math.NaN()}
+	}
+	return floatMoments{m.n, mean, m.sum - float64(m.n)*(mean-m.shift), m.squares}
 }
 
 func (s *floatSpread) Add(groups, rows []uint32, args []*batch.Column) {
@@ -176,6 +201,9 @@ func (s *floatSpread) Merge(groups, rows []uint32, partial []*batch.Column) erro
 func (s *floatSpread) Export(groups []uint32, dst []*batch.Column) {
 	for _, group := range groups {
 		m := s.groups[group]
+		if s.centred && m.n > 0 {
+			m = m.centred()
+		}
 		appendInts(dst, m.n)
 		appendFloats(dst[1:], m.shift, m.sum, m.squares)
 	}

@@ -35,6 +35,9 @@ func (f *Function) Call(args ...*Expr) (*Expr, error) {
 	return &Expr{Op: OpCall, Type: f.result, Name: f.def.names, Args: args, def: f.def}, nil
 }
 
+// InGo reports whether e is a call of a Function.
+func (e *Expr) InGo() bool { return e.Op == OpCall && e.def.user }
+
 // Pass converts the arguments of a call to the kinds of its parameters, as Assign would.
 func Pass(name string, params []batch.Type, args []*Expr) ([]*Expr, error) {
 	passed, fit := slices.Clone(args), len(args) == len(params)

@@ -27,9 +27,9 @@ type Choice struct {
 // ClosestHub chooses the hub for a task that the given sites feed, after Algorithm 3 of SpanEdge
 // (Peiro Sajjad et al., 2016). A window closes only once its slowest feeder is heard, so the least
 // worst-case latency wins; ties go to the least mean, then to the first name. The order of feeders
-// and repeats among them do not matter.
-func ClosestHub(t *topology.Topology, feeders []string) (Choice, error) {
-	candidates := rank(t, feeders, func(s topology.Site) bool { return s.Tier == topology.Hub })
+// and repeats among them do not matter. It passes over the barred hubs.
+func ClosestHub(t *topology.Topology, feeders []string, barred ...string) (Choice, error) {
+	candidates := rank(t, feeders, func(s topology.Site) bool { return s.Tier == topology.Hub && !slices.Contains(barred, s.Name) })
 	if len(candidates) == 0 {
 		return Choice{}, diag.Errorf(t.Pos, "the topology has no hub to run global tasks").
 			WithHint("give a site tier: hub, or add one such as {name: core, tier: hub}")

@@ -62,7 +62,7 @@ type outline struct {
 
 func outlineOf(g *graph.Graph) outline {
 	o := outline{sources: map[string]string{}, sinks: map[string]string{}, regional: HasRegions(g)}
-	for id, l := range lineages(g) {
+	for id, l := range lineages(g, nil) {
 		n := g.Nodes[id]
 		switch op := n.Op.(type) {
 		case *graph.Filter:

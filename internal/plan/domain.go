@@ -8,6 +8,7 @@ import (
 
 	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/graph"
+	"github.com/headwater/headwater/internal/residency"
 	"github.com/headwater/headwater/internal/topology"
 )
 
@@ -45,8 +46,10 @@ type domain struct {
 // copies returns the parts of d for each of which n's task has it evaluated.
 func (s *splitter) copies(n *graph.Node, d domain) []domain {
 	switch {
-	case n.Task == nil && d.owner == nil && keyedBySite(n):
+	case n.Task == nil && d.owner == nil && (keyedBySite(n) || s.plan.kept[n] == residency.Site):
 		return s.eachSite(n, d)
+	case d.owner == nil && s.plan.kept[n] == residency.Region:
+		return s.byRegion(n)
 	case n.Task == nil || d.local:
 	case n.Task.Scope == graph.Local:
 		// The sites that lack some of n's sources are the same whichever reader asks, and share a copy.

@@ -18,6 +18,7 @@ type Explanation struct {
 	Warnings  []ExplainedAlert `json:"warnings"`
 
 	Coordination []ExplainedCircle `json:"coordination,omitempty"`
+	Residency    []ExplainedRule   `json:"residency,omitempty"`
 }
 
 // ExplainedTask stands for all copies of a task that have the same operators.
@@ -54,6 +55,7 @@ type ExplainedAlert struct {
 // Explain describes the plan.
 func (p *Plan) Explain() Explanation {
 	e := Explanation{Placement: p.Placement, WAN: p.crossings(), Warnings: []ExplainedAlert{}, Coordination: p.explainCircles()}
+	e.Residency = p.rules.explain()
 	var copies []ExplainedTask
 	for _, supply := range p.Supplies {
 		copies = append(copies, explainSupply(supply))
@@ -219,6 +221,13 @@ func (e Explanation) String() string {
 		for _, line := range c.lines() {
 			add("  %s", line)
 		}
+	}
+	if len(e.Residency) > 0 {
+		add("")
+		add("Residency:")
+	}
+	for _, rule := range e.Residency {
+		add("  %s", rule)
 	}
 	for _, w := range e.Warnings {
 		add("")

@@ -14,18 +14,21 @@ func keyedBySite(n *graph.Node) bool {
 }
 
 // namesSite reports whether a column of n is SITE().
-func namesSite(n *graph.Node, column int) bool {
-	isSite := func(e *expr.Expr) bool { return e.Op == expr.OpCall && e.Name == "SITE" }
+func namesSite(n *graph.Node, column int) bool { return isCall(n, column, "SITE") }
+
+// isCall reports whether a column of n is a call of a function.
+func isCall(n *graph.Node, column int, function string) bool {
+	calls := func(e *expr.Expr) bool { return e.Op == expr.OpCall && e.Name == function }
 	switch op := n.Op.(type) {
 	case *graph.Scan:
-		return column >= len(op.Read) && isSite(op.Computed[column-len(op.Read)])
+		return column >= len(op.Read) && calls(op.Computed[column-len(op.Read)])
 	case *graph.Project:
 		e := op.Exprs[column]
-		return isSite(e) || e.Op == expr.OpColumn && namesSite(n.Inputs[0], e.Column)
+		return calls(e) || e.Op == expr.OpColumn && isCall(n.Inputs[0], e.Column, function)
 	case *graph.Lookup:
-		return op.Give[column] < len(n.Inputs[0].Schema) && namesSite(n.Inputs[0], op.Give[column])
+		return op.Give[column] < len(n.Inputs[0].Schema) && isCall(n.Inputs[0], op.Give[column], function)
 	case *graph.Filter, *graph.Union, *graph.Window, *graph.Order, *graph.OnTime:
-		return !slices.ContainsFunc(n.Inputs, func(in *graph.Node) bool { return column >= len(in.Schema) || !namesSite(in, column) })
+		return !slices.ContainsFunc(n.Inputs, func(in *graph.Node) bool { return column >= len(in.Schema) || !isCall(in, column, function) })
 	}
 	return false
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/expr"
 	"github.com/headwater/headwater/internal/graph"
+	"github.com/headwater/headwater/internal/residency"
 )
 
 // lineage says, in hashes, what a node's stream is made from. It takes no account of filters, nor of
@@ -30,8 +31,8 @@ func hash(parts ...any) string {
 // kindOf says what the stored values of a type mean.
 func kindOf(t batch.Type) string { return fmt.Sprintf("%d%s", t.Kind, t.Layout()) }
 
-// lineages returns that of each node.
-func lineages(g *graph.Graph) []lineage {
+// lineages returns that of each node. Those that are kept finish at each site, or in each region.
+func lineages(g *graph.Graph, kept map[*graph.Node]residency.Reach) []lineage {
 	all := make([]lineage, len(g.Nodes))
 	taken := map[string]int{}
 	unique := func(parts ...any) string {
@@ -85,7 +86,7 @@ func lineages(g *graph.Graph) []lineage {
 		case *graph.Sink:
 			l.rows = unique(op.Table == nil, SinkName(op))
 		}
-		l.gathered = !n.Apart() && (l.gathered || n.Scope() == graph.Global)
+		l.gathered = !n.Apart() && kept[n] == residency.Anywhere && (l.gathered || n.Scope() == graph.Global)
 		all[n.ID] = l
 	}
 	return all

@@ -12,6 +12,7 @@ import (
 	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/option"
+	"github.com/headwater/headwater/internal/residency"
 	"github.com/headwater/headwater/internal/topology"
 )
 
@@ -42,6 +43,11 @@ type Plan struct {
 	digests  [][sha256.Size]byte
 	lineages []lineage
 	verdicts []verdict
+	// For residency: the rules, or nil; the operators that finish where their values are bound; and the
+	// hubs that each group of queries cannot use.
+	rules  *rules
+	kept   map[*graph.Node]residency.Reach
+	barred map[int][]string
 	// The sites chosen for regions so far, and those that an earlier plan chose.
 	homes, keepHomes []string
 	// In a fleet, whose sites come and go:
@@ -66,6 +72,11 @@ type Task struct {
 	Grows bool
 	// Circle is the tasks with which it may merge partials before they go to the hub, or nil.
 	Circle *Circle
+	// Refusal, a *diag.Error, says how it would break a residency rule. It must then not run.
+	// Only a fleet's plan has such tasks, so that one site does not stop the others.
+	Refusal error
+
+	component int
 }
 
 // Channel is all that one task sends to another. Its streams share frames, so a receiver that
@@ -110,6 +121,8 @@ type Step struct {
 
 	// Supply is where a Lookup gets its table.
 	Supply *Supply
+	// Bound says which residency rules hold for its output. It is empty in a plan that has none.
+	Bound residency.Stream
 
 	// Timed says that a window lies downstream, so that watermarks must travel.
 	Timed bool
@@ -137,9 +150,9 @@ func (s *Step) Raw(p Placement) bool {
 }
 
 // New plans g over the sites of t. keepHubs, the Hubs of an earlier plan, keeps global and regional
-// tasks where their state is although the links have changed.
+// tasks where their state is although the links have changed. It refuses to break a residency rule.
 func New(g *graph.Graph, t *topology.Topology, placement Placement, keepHubs ...string) (*Plan, error) {
-	return layOut(&Plan{Graph: g, Topology: t, Placement: placement}, keepHubs)
+	return withinRules(g, t, placement, keepHubs)
 }
 
 // Fleet plans g for sites that come and go. Global tasks are at hub, and the named tables are read
@@ -156,12 +169,19 @@ func Fleet(g *graph.Graph, t *topology.Topology, hub string, named []string, reg
 
 func layOut(p *Plan, keepHubs []string) (*Plan, error) {
 	g := p.Graph
-	p.digests, p.lineages = g.Digests(), lineages(g)
 	p.Warnings = append(p.Warnings, g.Warnings...)
 	instances, err := p.findInstances()
 	if err != nil {
 		return nil, err
 	}
+	if p.rules, err = p.findRules(instances); err != nil {
+		return nil, err
+	} else if p.rules != nil {
+		g = residency.Centre(g)
+		p.Graph = g
+		p.kept = p.rules.keep()
+	}
+	p.digests, p.lineages = g.Digests(), lineages(g, p.kept)
 	parts := components(g)
 	p.keepHomes = keepHubs[min(len(parts), len(keepHubs)):]
 	for i, nodes := range parts {
@@ -169,14 +189,16 @@ func layOut(p *Plan, keepHubs []string) (*Plan, error) {
 		if i < len(keepHubs) {
 			keep = keepHubs[i]
 		}
-		s, err := newSplitter(p, nodes, instances, keep)
+		s, err := newSplitter(p, nodes, instances, keep, p.barred[i])
 		if err != nil {
 			return nil, err
 		}
 		if err := s.split(); err != nil {
 			return nil, err
 		}
-		p.addTasks(s, i, len(parts))
+		if p.addTasks(s, i, len(parts)); p.rules != nil {
+			p.rules.follow(s.steps)
+		}
 		if p.Hubs = append(p.Hubs, ""); s.hub != nil {
 			p.Hubs[i] = s.hub.Name
 		}

@@ -40,7 +40,7 @@ func HasRegions(g *graph.Graph) bool { return slices.ContainsFunc(g.Nodes, isReg
 
 // findRegions gives a domain to each region that has any of the sources.
 func (s *splitter) findRegions() {
-	first := slices.IndexFunc(s.nodes, isRegional)
+	first := slices.IndexFunc(s.nodes, s.regional)
 	if first < 0 {
 		return
 	}

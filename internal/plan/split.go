@@ -42,7 +42,7 @@ type visit struct {
 	domain string
 }
 
-func newSplitter(p *Plan, nodes []*graph.Node, found instances, keepHub string) (*splitter, error) {
+func newSplitter(p *Plan, nodes []*graph.Node, found instances, keepHub string, barred []string) (*splitter, error) {
 	s := &splitter{
 		plan: p, nodes: nodes, instances: found,
 		sources: map[*graph.Node][]*graph.Table{}, made: map[string]*Step{}, streams: map[visit][]*Step{},
@@ -65,7 +65,7 @@ func newSplitter(p *Plan, nodes []*graph.Node, found instances, keepHub string) 
 	s.coded, s.warned = feedersOfCode(nodes), map[*graph.Task]bool{}
 	if s.hub = p.fleetHub; s.fleet() {
 		s.global = true
-	} else if err := s.chooseHub(keepHub); err != nil {
+	} else if err := s.chooseHub(keepHub, barred); err != nil {
 		return nil, err
 	}
 	s.everywhere.at = s.core()
@@ -93,7 +93,7 @@ func (s *splitter) fleet() bool { return s.plan.fleetHub != nil }
 
 // chooseHub picks the hub closest to the sites that must send to it, unless keep names one. Central
 // placement uses the same hub, so that it is a fair baseline and SITE() gives the same answer.
-func (s *splitter) chooseHub(keep string) error {
+func (s *splitter) chooseHub(keep string, barred []string) error {
 	var feeders, readers []*topology.Site
 	needed := s.plan.Placement == Central
 	for _, n := range s.nodes {
@@ -125,12 +125,15 @@ func (s *splitter) chooseHub(keep string) error {
 		}
 		feeders = readers
 	}
-	choice, err := place.ClosestHub(s.plan.Topology, siteNames(feeders))
+	choice, err := place.ClosestHub(s.plan.Topology, siteNames(feeders), barred...)
 	if err != nil {
 		return s.lacksHub(err)
 	}
 	s.hub, s.why = s.plan.Topology.Site(choice.Hub), choice.Reason()
-	if kept := s.plan.Topology.Site(keep); kept != nil && kept != s.hub && kept.Tier == topology.Hub {
+	if len(barred) > 0 {
+		s.why = choice.Hub + " is the nearest hub to which the bound values may go"
+	}
+	if kept := s.plan.Topology.Site(keep); kept != nil && kept != s.hub && kept.Tier == topology.Hub && !slices.Contains(barred, keep) {
 		s.hub, s.why = kept, keep+" holds the state of the run so far"
 	}
 	s.alone = !slices.ContainsFunc(readers, func(site *topology.Site) bool { return site != s.hub })
@@ -298,7 +301,7 @@ func (s *splitter) scan(n *graph.Node, scan *graph.Scan, d domain) []*Step {
 		step := s.step(Whole, n, s.near(site), site, nil)
 		step.Name, step.Options = "scan "+scan.Table.Name, slices.Concat(scan.Table.Options, s.instances[scan.Table][site])
 		if s.plan.Placement == Central && site != s.hub {
-			widen(step, scan)
+			s.widen(step, scan)
 			step = s.move([]*Step{step}, s.core())[0]
 			step.Schema = n.Schema
 		}
@@ -307,11 +310,11 @@ func (s *splitter) scan(n *graph.Node, scan *graph.Scan, d domain) []*Step {
 	return streams
 }
 
-// widen makes a scan read the columns that no query uses, too.
-func widen(step *Step, scan *graph.Scan) {
+// widen makes a scan read the columns that no query uses, too, but for those that may not go to the hub.
+func (s *splitter) widen(step *Step, scan *graph.Scan) {
 	step.Schema, step.Spare = slices.Clone(step.Node.Schema), nil
 	for i, field := range scan.Table.Columns {
-		if !slices.Contains(scan.Read, i) {
+		if !slices.Contains(scan.Read, i) && !s.plan.rules.withholds(scan.Table, i, step.at.site, s.hub) {
 			step.Schema, step.Spare = append(step.Schema, field), append(step.Spare, i)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/option"
+	"github.com/headwater/headwater/internal/residency"
 	"github.com/headwater/headwater/internal/topology"
 )
 
@@ -21,6 +22,8 @@ type Supply struct {
 	Options option.List
 	// Parts are the instances that it is the union of. Without any, the site reads the table.
 	Parts []*Supply
+	// Bound says which residency rules hold for its rows.
+	Bound residency.Stream
 }
 
 // Name is that of its section in a checkpoint. It does not depend on other sites.

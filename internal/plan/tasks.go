@@ -49,7 +49,7 @@ func (p *Plan) addTasks(s *splitter, component, components int) {
 	groups := groupBy(s.steps, func(step *Step) where { return where{step.at.site, stage(step)} })
 	slices.SortStableFunc(groups, func(a, b []*Step) int { return stage(a[0]) - stage(b[0]) })
 	for _, steps := range groups {
-		task := &Task{ID: len(p.Tasks), Key: taskKey(component, components, stage(steps[0])), Scope: graph.Local, Site: steps[0].at.site, Steps: steps}
+		task := &Task{ID: len(p.Tasks), Key: taskKey(component, components, stage(steps[0])), Scope: graph.Local, Site: steps[0].at.site, Steps: steps, component: component}
 		for _, step := range steps {
 			step.Task = task
 			if step.Kind == Receive {

@@ -19,6 +19,9 @@ func NewTask(p *plan.Plan, task *plan.Task, host *Host, latencies *Latencies) (*
 }
 
 func build(t *Task) (_ *Task, err error) {
+	if t.Plan.Refusal != nil {
+		return nil, t.Plan.Refusal
+	}
 	t.life = newLifetime(context.Background())
 	defer func() {
 		if err != nil {

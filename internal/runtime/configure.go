@@ -13,6 +13,7 @@ import (
 	"github.com/headwater/headwater/internal/option"
 	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/progress"
+	"github.com/headwater/headwater/internal/residency"
 	"github.com/headwater/headwater/internal/secret"
 )
 
@@ -135,6 +136,11 @@ func (t *Task) findConnector(step *plan.Step, table *graph.Table, columns int) (
 		planned, _ := table.Options.Find(key)
 		if here, _ := step.Options.Find(key); options.Has(key) && here.Value != planned.Value {
 			options.Fail(key, "cannot differ from site to site", "set it in the pipeline")
+		}
+	}
+	if plan.ReadTable(t.plan.Graph, table.Name) != nil { // The planner has read a source's rules.
+		for _, o := range residency.Options(step.Options) {
+			options.Has(o.Key)
 		}
 	}
 	options.Require("connector", "filesystem")
