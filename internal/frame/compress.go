@@ -46,7 +46,7 @@ var (
 func Warm() {
 	for range maxCoders { // They are used in turn.
 		if packed, how, err := pack(make([]byte, 8*minCompressBytes)); err == nil && how == compressed {
-			_, _ = decompress(nil, packed) // A real frame will report any failure.
+			_, _ = Decompress(nil, packed) // A real frame will report any failure.
 		}
 	}
 }
@@ -66,8 +66,14 @@ func pack(body []byte) ([]byte, packing, error) {
 	return body, plain, nil
 }
 
-// decompress reuses buf.
-func decompress(buf, packed []byte) ([]byte, error) {
+// Compress returns the smaller form of data, which may be data itself.
+func Compress(data []byte) (_ []byte, isCompressed bool, err error) {
+	data, how, err := pack(data)
+	return data, how == compressed, err
+}
+
+// Decompress undoes Compress, up to MaxBytes. It reuses buf.
+func Decompress(buf, packed []byte) ([]byte, error) {
 	dec, err := decoder()
 	if err != nil {
 		return nil, fmt.Errorf("starting zstd: %w", err)

@@ -50,7 +50,7 @@ func (d *Decoder) Decode(
 	switch p {
 	case plain:
 	case compressed:
-		if body, err = decompress(d.body, body); err != nil {
+		if body, err = Decompress(d.body, body); err != nil {
 			return h, err
 		}
 		d.body = keep(body)

@@ -27,15 +27,15 @@ type verdict struct {
 	why      string
 }
 
-// sendsPanes reports whether the step sends the partials of a windowed aggregate.
-func (s *Step) sendsPanes() bool {
+// SendsPanes reports whether the step sends the partials of a windowed aggregate.
+func (s *Step) SendsPanes() bool {
 	_, windowed := s.Node.Op.(*graph.Aggregate)
 	return windowed && s.Kind == Send && s.Inputs[0].Kind == Partial
 }
 
 // Coordinates reports whether the step sends windowed partials whose keys other sites may have too.
 func (s *Step) Coordinates() bool {
-	return s.sendsPanes() && !slices.ContainsFunc(s.Node.Op.(*graph.Aggregate).Keys, func(key int) bool { return namesSite(s.Node.Inputs[0], key) })
+	return s.SendsPanes() && !slices.ContainsFunc(s.Node.Op.(*graph.Aggregate).Keys, func(key int) bool { return namesSite(s.Node.Inputs[0], key) })
 }
 
 func (c *Channel) sends(test func(*Step) bool) bool {
@@ -47,7 +47,7 @@ func (c *Channel) sends(test func(*Step) bool) bool {
 func (p *Plan) formCircles() {
 	for _, receiver := range p.Tasks {
 		channels := slices.DeleteFunc(slices.Clone(receiver.In), func(c *Channel) bool {
-			return receiver.Scope != graph.Global || c.From.Scope != graph.Local || c.From.Site == receiver.Site || !c.sends((*Step).sendsPanes)
+			return receiver.Scope != graph.Global || c.From.Scope != graph.Local || c.From.Site == receiver.Site || !c.sends((*Step).SendsPanes)
 		})
 		for _, region := range groupBy(channels, func(c *Channel) string { return c.From.Site.Region }) {
 			if p.fleetHub != nil {

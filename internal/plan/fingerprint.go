@@ -43,3 +43,12 @@ func (p *Plan) ChannelFingerprint(c *Channel) uint64 {
 	}
 	return binary.BigEndian.Uint64(h.Sum(nil))
 }
+
+// StreamFingerprint is the same for the streams of different sites that bring the same partials. It has 35
+// bits, as letters carry it.
+func (p *Plan) StreamFingerprint(c *Channel, stream int) uint64 {
+	send := c.Streams[stream].Inputs[0]
+	from := p.lineages[send.Node.ID]
+	sum := sha256.Sum256(fmt.Appendln(nil, stream, from.rows, from.columns))
+	return binary.BigEndian.Uint64(sum[:]) >> (64 - 35)
+}

@@ -117,8 +117,11 @@ func (t *Task) holdsBack(in input) bool {
 	return leads
 }
 
-// awaits reports whether in has one of h's slowest streams.
+// awaits reports whether in has one of h's slowest streams, or may relay one.
 func awaits(h *holder, in input) bool {
+	if r, ok := in.(*receiver); ok && r.relaysFor(h) {
+		return true
+	}
 	for _, e := range in.entries() {
 		for _, fed := range e.holders {
 			if fed == h && e.watermark == h.slowest {

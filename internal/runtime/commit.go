@@ -71,6 +71,7 @@ func (t *Task) beginCommit() error {
 	if err := t.foreman.failure(); err != nil { // The record may lack some shard's part.
 		return err
 	}
+	t.relays.committing()
 	c.laterBytes += len(record)
 	if base {
 		c.baseBytes, c.laterBytes = len(record), 0
@@ -113,7 +114,7 @@ func (t *Task) collectCommit(wait bool) error {
 		return err
 	}
 	t.tell(t.commits.places)
-	return nil
+	return t.relays.committed()
 }
 
 // checkpointSinks empties the task's buffers, and returns the work that makes its files durable.

@@ -93,6 +93,9 @@ type breach struct {
 // mend prepares for a sender that may send again, in other frames, what has been taken.
 func (r *receiver) mend(h frame.Header) *breach {
 	b := &breach{expected: r.sequence + 1, came: h.Sequence, reached: progress.End, skipped: progress.Start}
+	for _, a := range r.accounts {
+		a.Breach()
+	}
 	for i, e := range r.streams {
 		in := &r.inflows[i]
 		in.skip = max(e.watermark, in.taken)

@@ -20,12 +20,13 @@ const noLimit = math.MaxUint64
 
 // receiver is the input that reads one channel.
 type receiver struct {
-	task    *Task
-	channel *plan.Channel
-	decoder *frame.Decoder
-	inbox   Inbox
-	streams []*entry
-	inflows []inflow // For each of streams.
+	task     *Task
+	channel  *plan.Channel
+	decoder  *frame.Decoder
+	inbox    Inbox
+	streams  []*entry
+	inflows  []inflow   // For each of streams.
+	accounts []*account // For each of the relay's streams, which follow those.
 
 	chain
 	position uint64        // Of the last frame consumed.
@@ -40,6 +41,7 @@ type inflow struct {
 	tables   []string  // Those that its rows come from.
 	moved    time.Time // When its watermark last did, or the task started.
 	partials bool
+	account  *account // Nil unless it brings those.
 	// A stream is ordered if it brings each pane or window once, after those before it, and a column
 	// says which it is.
 	ordered bool
@@ -74,7 +76,7 @@ type fetched struct {
 
 func newReceiver(t *Task, c *plan.Channel) *receiver {
 	r := &receiver{
-		task: t, channel: c, decoder: frame.NewDecoder(t.frameStreams(c), t.plan.ChannelFingerprint(c)),
+		task: t, channel: c, decoder: frame.NewDecoder(withMessages(c, t.frameStreams(c)), t.plan.ChannelFingerprint(c)),
 		fetched: make(chan fetched, 1),
 	}
 	for _, receive := range c.Streams {
@@ -153,10 +155,13 @@ func (r *receiver) take(h frame.Header, data []byte) error {
 }
 
 func (r *receiver) advance(stream int, to progress.Time) error {
-	if to > r.streams[stream].watermark {
-		r.inflows[stream].moved = time.Now()
+	switch {
+	case stream >= len(r.streams):
+		return nil
+	case r.inflows[stream].account != nil:
+		return r.inflows[stream].account.Advance(to)
 	}
-	return r.streams[stream].advance(to)
+	return inlet{r, stream}.Advance(to)
 }
 
 func (r *receiver) save(w *codec.Writer, _ bool) {
@@ -186,7 +191,10 @@ func (r *receiver) load(saved [][]byte) error {
 }
 
 func (r *receiver) rows(stream int, b *batch.Batch) error {
-	receive, in := r.channel.Streams[stream], &r.inflows[stream]
+	if stream >= len(r.streams) {
+		return r.messages(stream, b)
+	}
+	in := &r.inflows[stream]
 	if in.ordered {
 		if b = in.fresh.after(b, in.skip); b.Len > 0 {
 			in.taken = max(in.taken, slices.Max(b.Columns[in.fresh.column].Ints))
@@ -198,8 +206,8 @@ func (r *receiver) rows(stream int, b *batch.Batch) error {
 	if o := b.Origin; o != nil && o.Site == "" {
 		o.Site = r.channel.From.Site.Name
 	}
-	r.task.discards.nextOrigin(r.channel.From.Site, b, receive.Inputs[0].Schema)
-	r.view = *b
-	r.view.Columns = b.Columns[:len(receive.Schema)]
-	return r.streams[stream].next.Rows(&r.view)
+	if in.account != nil {
+		return in.account.Rows(b)
+	}
+	return inlet{r, stream}.Rows(b)
 }

@@ -25,6 +25,9 @@ type saver interface {
 	load(saved [][]byte) error
 }
 
+// optional is a saver that records lack for as long as it is idle. Once needed, it is in each.
+type optional interface{ Idle() bool }
+
 // listParts returns the parts of a wired task. Sinks come last, as loading one may cut its file.
 func (t *Task) listParts() []part {
 	parts := []part{{"task", ledger{t}}}
@@ -48,6 +51,7 @@ func (t *Task) listParts() []part {
 	for _, s := range t.senders {
 		parts = append(parts, part{"to " + peer(s.channel.To), s})
 	}
+	parts = append(parts, t.relays.parts(peer)...)
 	for _, s := range t.sinks {
 		parts = append(parts, part{s.step.Name, s})
 	}
@@ -59,6 +63,9 @@ func writeRecord(buffer []byte, parts []part, all bool) []byte {
 	w := &codec.Writer{Buf: buffer[:0]}
 	w.Uint(recordVersion)
 	for _, p := range parts {
+		if o, ok := p.saver.(optional); ok && o.Idle() {
+			continue
+		}
 		w.String(p.name)
 		w.Section(func() { p.save(w, all) })
 	}
@@ -83,6 +90,9 @@ func readRecords(parts []part, records [][]byte, fleet, grows bool) (map[string]
 		}
 	}
 	for _, p := range parts {
+		if _, ok := p.saver.(optional); ok {
+			continue
+		}
 		_, sender := p.saver.(*receiver)
 		if n := len(sections[p.name]); n != len(records) && (n > 0 || !grows && (!sender || !fleet)) {
 			return nil, fmt.Errorf("it lacks the part %q; start again with an empty data directory", p.name)

@@ -15,6 +15,9 @@ import (
 func (t *Task) Restore(stores Stores) (err error) {
 	defer catch(&err)
 	t.commits = commits{log: stores.Log, incarnation: uint64(rand.Uint32()), resumed: len(stores.Records) > 0}
+	if err := t.relays.openPost(t, stores); err != nil {
+		return err
+	}
 	t.wire(stores.Log != nil)
 	t.parts = t.listParts()
 	unreadable := func(err error) error {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/progress"
+	"github.com/headwater/headwater/internal/relay"
 )
 
 const (
@@ -34,6 +35,9 @@ type Status struct {
 	Panics    int64     `json:"panics,omitzero"`
 	LastPanic string    `json:"last_panic,omitzero"`
 	Replayed  *Replayed `json:"replayed,omitzero"` // The last Replay to end.
+
+	// Relay says what it has done as an origin and as an aggregation point, if anything.
+	Relay *relay.Status `json:"relay,omitzero"`
 
 	Watermark progress.Time `json:"watermark,omitzero"`
 	WindowEnd progress.Time `json:"window_end,omitzero"` // Of the earliest open window that holds rows.
@@ -135,7 +139,7 @@ func (t *Task) Status() Status {
 		}
 	}
 	s.Read, s.Late, s.Rejected, s.Written = t.Stats.Read.Load(), t.Stats.Late.Load(), t.Stats.Rejected.Load(), t.Stats.Written.Load()
-	s.Repeated, s.Replayed = t.Stats.Repeated.Load(), t.Replayed()
+	s.Repeated, s.Replayed, s.Relay = t.Stats.Repeated.Load(), t.Replayed(), t.relays.status.Load()
 	if p := t.surveys.panics.Load(); p != nil {
 		s.Panics, s.LastPanic = p.count, p.latest
 	}

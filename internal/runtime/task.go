@@ -38,6 +38,7 @@ type Task struct {
 	sinks     []*sink
 	carriers  []*carrier
 	senders   []*sender
+	relays    relays
 	discards  discards
 	replayer  replayer
 	commits   commits
@@ -141,7 +142,7 @@ func (t *Task) Awaits(c *plan.Channel) bool {
 // Finished reports whether all of the task's input has ended, and its sinks have delivered. Call it
 // while Run is not running.
 func (t *Task) Finished() bool {
-	if len(t.Undelivered()) > 0 {
+	if len(t.Undelivered()) > 0 || t.relays.busy() {
 		return false
 	}
 	for _, in := range t.inputs {
@@ -182,6 +183,7 @@ func (t *Task) work() (err error) {
 		return err
 	}
 	defer t.startCarriers()()
+	t.relays.start(t.ctx, &t.running)
 	if err := t.resume(); err != nil {
 		return err
 	}
@@ -199,7 +201,7 @@ func (t *Task) work() (err error) {
 		return err
 	}
 	t.tellLast()
-	return nil
+	return t.relays.sendReceipts()
 }
 
 func (t *Task) loop(ctx context.Context) error {
@@ -224,7 +226,7 @@ func (t *Task) loop(ctx context.Context) error {
 			if t.consuming.stop(); err != nil {
 				return err
 			}
-		} else if !slices.ContainsFunc(t.inputs, t.expects) && !t.awaitsSenders() {
+		} else if !slices.ContainsFunc(t.inputs, t.expects) && !t.awaitsSenders() && !t.awaitsRelays() {
 			break
 		}
 		due, err := t.tend(time.Now(), in == nil)
@@ -339,6 +341,12 @@ func (t *Task) drain() error {
 func (t *Task) finish() error {
 	for _, s := range t.sinks {
 		s.finish()
+	}
+	if err := t.flushTickers(); err != nil {
+		return err
+	}
+	if err := t.relays.close(); err != nil {
+		return err
 	}
 	if err := t.drain(); err != nil {
 		return err

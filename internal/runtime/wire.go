@@ -23,7 +23,7 @@ func (t *Task) wire(checkpointed bool) {
 	}
 	for _, s := range t.senders {
 		for i, receive := range s.channel.Streams {
-			ends[receive.Inputs[0]] = &outStream{sender: s, index: i, timed: receive.Timed, peaks: receive.Peaks}
+			ends[receive.Inputs[0]] = t.relays.through(&outStream{sender: s, index: i, timed: receive.Timed, peaks: receive.Peaks})
 		}
 	}
 	entries := map[*plan.Step]*entry{}
@@ -88,6 +88,7 @@ func (t *Task) wire(checkpointed bool) {
 			process.Until = t.until(h)
 		}
 	}
+	t.relays.wired()
 	t.startWaits()
 }
 
