@@ -20,6 +20,7 @@ import (
 	"github.com/headwater/headwater/internal/fleet"
 	"github.com/headwater/headwater/internal/identity"
 	"github.com/headwater/headwater/internal/journal"
+	"github.com/headwater/headwater/internal/link"
 	"github.com/headwater/headwater/internal/nodeconfig"
 	"github.com/headwater/headwater/internal/program"
 	"github.com/headwater/headwater/internal/runtime"
@@ -60,6 +61,8 @@ type Config struct {
 // Hubs is the way to the hubs. Addresses are those that the assignment has, if there is one.
 type Hubs interface {
 	Dial(ctx context.Context, hub string, addresses []string) (net.Conn, error)
+	// DialNeighbour reaches a spoke that the assignment names.
+	DialNeighbour(ctx context.Context, site string) (net.Conn, error)
 	RoundTrip(ctx context.Context, hub string, addresses []string) (time.Duration, error)
 	// Renew gets a new certificate from the first hub.
 	Renew(ctx context.Context, addresses []string) error
@@ -79,6 +82,7 @@ type Agent struct {
 	binaries binaries
 
 	beatNow, replan signal
+	reassigned      link.Watchers
 
 	adopting sync.Mutex
 	unsaved  bool // Under adopting.
@@ -161,6 +165,7 @@ func (a *Agent) follow(next *fleet.Assignment) {
 	a.assignment = next
 	a.mu.Unlock()
 	a.Assigned(next)
+	a.reassigned.Wake()
 	a.binaries.look.raise()
 	a.replan.raise()
 	a.beatNow.raise()

@@ -52,7 +52,8 @@ type life struct {
 
 	committed atomic.Bool
 	closeTask func() error
-	yielded   bool // Whether the task was told to yield before it ran.
+	closePost func() // Nil unless the task has opened one.
+	yielded   bool   // Whether the task was told to yield before it ran.
 
 	taps     map[string]*results.Tap // By table.
 	advice   []string
@@ -112,6 +113,9 @@ func (w *worker) live(stop context.Context) (err error) {
 	}
 	if err := cmp.Or(l.bequeath(), l.closeTask()); err != nil {
 		return err
+	}
+	if l.closePost != nil {
+		l.closePost()
 	}
 	w.log.Info(fmt.Sprintf("task %q of version %d has finished", w.name(), w.job.Version))
 	return l.rest(stop, ctx)
@@ -194,7 +198,7 @@ func (l *life) prepare(stop, ctx context.Context, terms runtime.Terms, stores ru
 	l.closeTask = sync.OnceValue(l.task.Close)
 	l.closers = append(l.closers, func() { _ = l.closeTask() }) // The next life goes back to the checkpoint anyway.
 	stores.Rejects, stores.Outbox, stores.Inbox = l.foreman.path(rejectsFolder, l.pipelineID, l.id+".jsonl"), l.openOutbox, l.openInbox
-	stores.Borrow = l.borrow
+	stores.Borrow, stores.Post = l.borrow, l.post()
 	if err := os.MkdirAll(filepath.Dir(stores.Rejects), 0o700); err != nil {
 		return err
 	}

@@ -22,7 +22,7 @@ const (
 	measureTime    = 10 * time.Second
 )
 
-// links holds one link to each hub that something uses.
+// links holds one link to each hub or neighbour that something uses.
 type links struct {
 	agent *Agent
 
@@ -36,15 +36,17 @@ type sharedPeer struct {
 }
 
 // open returns the link to a hub, and the way to give it up.
-func (l *links) open(hub string) (*link.Peer, func()) {
+func (l *links) open(hub string) (*link.Peer, func()) { return l.share(hub, l.agent.dial) }
+
+func (l *links) share(site string, dial func(site string) *link.Peer) (*link.Peer, func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	peer := l.peers[hub]
+	peer := l.peers[site]
 	if peer == nil {
-		if peer = (&sharedPeer{Peer: l.agent.dial(hub)}); l.peers == nil {
+		if peer = (&sharedPeer{Peer: dial(site)}); l.peers == nil {
 			l.peers = map[string]*sharedPeer{}
 		}
-		l.peers[hub] = peer
+		l.peers[site] = peer
 	}
 	peer.users++
 	return peer.Peer, func() {
@@ -52,7 +54,7 @@ func (l *links) open(hub string) (*link.Peer, func()) {
 		peer.users--
 		last := peer.users == 0
 		if last {
-			delete(l.peers, hub)
+			delete(l.peers, site)
 		}
 		l.mu.Unlock()
 		if last {

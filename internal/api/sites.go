@@ -121,6 +121,8 @@ type Node struct {
 	// Platform is what a Go program must be built for. NoPrograms says that the node refuses those.
 	Platform   string `json:"platform,omitempty"`
 	NoPrograms bool   `json:"no_programs,omitempty"`
+	// Addresses are where it listens: a hub for all, and a spoke for the other sites of its region.
+	Addresses []string `json:"addresses,omitempty"`
 }
 
 // AlarmKind sorts alarms.

@@ -80,6 +80,9 @@ const (
 	verbAskIntake
 	verbReleaseIntake // Note.
 	verbAwaitGauge    // The reply is a reading, as are those to verbOpenOutbox and verbAppend.
+	verbOpenPost
+	verbLetter // Note.
+	verbNextEvent
 )
 
 // errSignalled ends a task that has stopped cleanly, but not at its agent's wish.
@@ -164,6 +167,7 @@ func portable(options option.List, dir string) option.List {
 // commission is the part of runtime.Terms and runtime.Stores that is plain data.
 type commission struct {
 	Held, Lenient, Salvaged bool
+	Post                    bool
 	Variants                map[string]string
 	Floors                  map[string]progress.Time
 	Handover                runtime.Handover

@@ -163,7 +163,9 @@ func (s *servant) prepare(body []byte) ([]byte, error) {
 		opened, err := s.ask(message{verb: verbOpenInbox, on: uint32(slices.Index(task.In, c)), number: after})
 		return inbox{s.channel, opened.on}, err
 	}
-	stores.Borrow = s.borrow
+	if stores.Borrow = s.borrow; c.Post {
+		stores.Post = s.openPost
+	}
 	advice, err := s.built.Prepare(stores)
 	if err != nil {
 		return nil, err

@@ -111,6 +111,9 @@ func (s *service) handle(ctx context.Context, m message) (reply message, err err
 	case verbRelease:
 		find[runtime.Inbox](s, m).Release(m.number)
 
+	case verbOpenPost, verbLetter, verbNextEvent:
+		return s.servePost(ctx, m)
+
 	case verbOpenShelf:
 		ask, err := s.stores.Borrow(s.plan.Supplies[m.on])
 		return s.open(ask, nil), err

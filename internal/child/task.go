@@ -53,7 +53,7 @@ func (t *Task) Prepare(stores runtime.Stores) (advice []string, err error) {
 	terms := t.terms
 	c := commission{
 		Held: terms.Held, Lenient: terms.Lenient, Variants: terms.Variants, Floors: terms.Floors, Handover: terms.Handover,
-		Salvaged: stores.Salvaged, Rejects: stores.Rejects,
+		Salvaged: stores.Salvaged, Rejects: stores.Rejects, Post: stores.Post != nil,
 	}
 	if terms.Crew != nil {
 		c.Nodes, c.Sources = terms.Crew.Nodes, terms.Crew.Sources

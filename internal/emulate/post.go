@@ -20,6 +20,9 @@ func (s *sites) post(task *plan.Task) func() (post.Post, error) {
 	} else if !slices.ContainsFunc(task.In, func(c *plan.Channel) bool { return c.From.Circle != nil && c.From.Circle.Receiver == task }) {
 		return nil
 	}
+	for _, in := range task.In {
+		c.Senders = append(c.Senders, in.From.Site.Name)
+	}
 	c.Store, c.Receiver = s.brokers[site], receiver.Site.Name
 	c.Channel = "l" + strconv.Itoa(receiver.ID) // Shorter than that of any frames.
 	c.Link = func(to string) (*link.Peer, func(), error) {

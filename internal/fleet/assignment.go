@@ -9,7 +9,8 @@ import (
 	"github.com/headwater/headwater/internal/topology"
 )
 
-// Assignment is all that a site needs to run without a link. A spoke's says nothing of other spokes.
+// Assignment is all that a site needs to run without a link. A spoke's says nothing of other spokes,
+// but for its neighbours.
 type Assignment struct {
 	// Serial orders the assignments of a site. Hash tells them apart by all else that they say.
 	Serial    uint64              `json:"serial"`
@@ -20,6 +21,8 @@ type Assignment struct {
 	Dropped   []string            `json:"dropped,omitempty"`
 	// Guests are the sites that may connect to this one, if it is a hub but not the first.
 	Guests []Site `json:"guests,omitempty"`
+	// Neighbours are the sites in the Circle of any of its jobs.
+	Neighbours []Site `json:"neighbours,omitempty"`
 }
 
 // Duty is a pipeline that a site takes part in.
@@ -38,6 +41,8 @@ type Job struct {
 	Binaries Binaries `json:"binaries,omitempty"`
 	// Next takes over once its binary has come. Only a node sets it, by Hold.
 	Next *Version `json:"next,omitempty"`
+	// Circle names the other sites with which this one may merge its partials.
+	Circle []string `json:"circle,omitempty"`
 }
 
 // Assign returns what a site is to do.
@@ -60,6 +65,7 @@ func (s *State) Assign(site *Site) *Assignment {
 			a.Pipelines = append(a.Pipelines, p.duty(site.Name))
 		}
 	}
+	s.introduce(a)
 	a.Hash = xxh3.Hash(Encode(a))
 	a.Serial = s.Serial
 	return a

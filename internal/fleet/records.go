@@ -107,6 +107,7 @@ type Offer struct {
 	Sources     []api.Source `json:"sources,omitempty"`
 	Platform    string       `json:"platform,omitempty"`
 	NoPrograms  bool         `json:"no_programs,omitempty"`
+	Reach
 }
 
 // Node returns the node with this name, or nil.

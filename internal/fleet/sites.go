@@ -16,6 +16,7 @@ func (v View) Describe(site *Site) api.Site {
 		id := NodeID{site.Name, n.Name}
 		contact := v.Contact(id)
 		node := api.Node{Name: n.Name, State: api.Offline, LastSeen: contact.Seen, Alarms: v.Alarms(id), Platform: n.Platform, NoPrograms: n.NoPrograms}
+		node.Addresses = slices.Concat(n.Addresses, n.RegionAddresses)
 		if report := v.Reports[id]; report != nil {
 			node.Build = report.Build
 		}

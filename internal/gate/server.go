@@ -2,7 +2,7 @@
 //
 // The port speaks only TLS. A client that offers the link protocol by ALPN must show a node's
 // certificate; any other gets HTTPS. One HTTPS route is a WebSocket that carries the same again, so
-// that a proxy which inspects the outer TLS need not be trusted.
+// that a proxy which inspects the outer TLS need not be trusted. A spoke's port takes only links.
 package gate
 
 import (
@@ -41,7 +41,8 @@ const (
 type Config struct {
 	Listen     string
 	Credential *identity.Credential
-	// HTTP serves all HTTPS requests but those for the WebSocket route.
+	// HTTP serves all HTTPS requests but those for the WebSocket route. If it is nil, the port
+	// shakes hands only with the fleet's nodes, and takes only links.
 	HTTP http.Handler
 	// Link is called on a goroutine of its own with a verified client. It owns the connection, even
 	// past Close, and must itself judge whether the holder has expired or is revoked.
@@ -67,7 +68,7 @@ func Listen(c Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{config: c, listener: listener, tls: portTLS(c.Credential), logs: rate.Sometimes{Interval: logInterval}}
+	s := &Server{config: c, listener: listener, tls: portTLS(c.Credential, c.HTTP != nil), logs: rate.Sometimes{Interval: logInterval}}
 	s.web = newWeb(s)
 	s.serving.Go(s.web.serve)
 	s.serving.Go(s.accept)
@@ -85,7 +86,7 @@ func (s *Server) Close() {
 	s.serving.Wait()
 }
 
-func portTLS(credential *identity.Credential) *tls.Config {
+func portTLS(credential *identity.Credential, web bool) *tls.Config {
 	link := credential.ServerTLS()
 	link.NextProtos = []string{linkProtocol}
 	link.ClientAuth = tls.RequireAnyClientCert
@@ -100,6 +101,9 @@ func portTLS(credential *identity.Credential) *tls.Config {
 			c.Certificate = c.Certificate[:1] // A node has the CA already.
 		}
 		return c, err
+	}
+	if !web {
+		return link
 	}
 
 	port := credential.ServerTLS()
@@ -138,11 +142,11 @@ func (s *Server) admit(raw net.Conn, carried bool) {
 		conn := tls.Server(raw, s.tls)
 		err := s.handshake(conn)
 		s.lobby.leave(raw)
-		if err != nil {
+		state := conn.ConnectionState()
+		if err != nil || state.NegotiatedProtocol != linkProtocol && s.config.HTTP == nil {
 			raw.Close()
 			return
 		}
-		state := conn.ConnectionState()
 		if state.NegotiatedProtocol != linkProtocol {
 			s.web.take(&webConn{Conn: conn, carried: carried})
 			return
@@ -164,7 +168,7 @@ func (s *Server) handshake(conn *tls.Conn) error {
 	if err == nil {
 		return conn.SetDeadline(time.Time{})
 	}
-	if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
+	if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil && s.config.HTTP != nil {
 		explain(plain.Conn)
 	} else if !hungUp(err) {
 		s.log(fmt.Sprintf("no TLS handshake with %s: %v", conn.RemoteAddr(), err))

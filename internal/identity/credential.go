@@ -70,7 +70,7 @@ func (c *Credential) Pin() Pin { return pinOf(c.ca) }
 // no time.
 func (c *Credential) Verify(chain []*x509.Certificate) (Holder, error) { return verify(c.ca, chain) }
 
-// ServerTLS is for a hub's port. Its chain ends with the CA, for clients that have only a pin.
+// ServerTLS is for a node's port. Its chain ends with the CA, for clients that have only a pin.
 func (c *Credential) ServerTLS() *tls.Config {
 	return &tls.Config{
 		MinVersion:             tls.VersionTLS13,
@@ -84,6 +84,18 @@ func (c *Credential) LinkTLS(hubSite string) *tls.Config {
 	config := c.mutual(func(h Holder) error { return isHub(h, hubSite) })
 	// The default, a post-quantum hybrid, adds 2.3 kB to each handshake on a metered link.
 	config.CurvePreferences = []tls.CurveID{tls.X25519}
+	return config
+}
+
+// NeighbourTLS is for dialling a node of the spoke named site. known judges its key.
+func (c *Credential) NeighbourTLS(site string, known func(Holder) error) *tls.Config {
+	config := c.mutual(func(h Holder) error {
+		if h.Site != site {
+			return fmt.Errorf("the server is %s, not a node of site %q", describe(h.Name), site)
+		}
+		return known(h)
+	})
+	config.CurvePreferences = []tls.CurveID{tls.X25519} // As for a hub.
 	return config
 }
 

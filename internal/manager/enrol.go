@@ -105,16 +105,22 @@ func checkName(name, what string) error {
 }
 
 func checkOffer(region string, offer fleet.Offer) error {
-	if len(offer.Addresses) > maxAddresses || len(fleet.Encode(offer)) > maxOfferBytes {
+	addresses := slices.Concat(offer.Addresses, offer.RegionAddresses)
+	if len(addresses) > maxAddresses || len(fleet.Encode(offer)) > maxOfferBytes {
 		return api.Errorf(http.StatusBadRequest, "a node may have %d addresses, and %d bytes of source and option names", maxAddresses, maxOfferBytes)
 	}
-	for _, address := range append(slices.Clone(offer.Addresses), cmp.Or(offer.PeerAddress, ":0")) {
+	for _, address := range append(addresses, cmp.Or(offer.PeerAddress, ":0")) {
 		if _, _, err := net.SplitHostPort(address); err != nil || len(address) > maxAddressBytes {
 			return api.Errorf(http.StatusBadRequest, "%.300q is not a host:port", address)
 		}
 	}
 	if slices.ContainsFunc(offer.Sources, func(s api.Source) bool { return s.Table == "" || len(s.Table) > maxTableBytes }) {
 		return api.Errorf(http.StatusBadRequest, "a source's name must have 1 to %d bytes", maxTableBytes)
+	}
+	for _, price := range []*float64{offer.UplinkCost, offer.RegionCost} {
+		if price != nil && (*price < 0 || *price > topology.MaxCostPerGB) {
+			return api.Errorf(http.StatusBadRequest, "%v is not the price of a GB", *price)
+		}
 	}
 	if full, _ := program.ParsePlatform(offer.Platform); full != offer.Platform {
 		return api.Errorf(http.StatusBadRequest, "%.80q is not a platform", offer.Platform)

@@ -103,7 +103,7 @@ func (m *Manager) propose(r *http.Request, old *fleet.Pipeline, in api.Submissio
 	if err != nil {
 		return nil, api.Change{}, err
 	}
-	change.Warnings = slices.Concat(c.warnings(laid.Warnings), warnings, misspelt(s, p.Graph))
+	change.Warnings = slices.Concat(c.warnings(laid.Warnings), warnings, misspelt(s, p.Graph), s.Unheard(next.Current(), laid))
 	if p.Flow != "" {
 		change.Platforms, change.OtherPlatforms = s.Platforms(next.Current())
 	}

@@ -1,5 +1,5 @@
 // Package node runs one node of a fleet: its identity, its share of the site's store, its agent
-// and, at a hub, its port.
+// and its port, if it has one.
 package node
 
 import (
@@ -87,6 +87,8 @@ type node struct {
 	agent *agent.Agent
 	port  *port // Nil at a spoke.
 
+	neighbours neighbours
+
 	writingToken sync.Mutex
 	peersChanged chan struct{}
 	restart      context.CancelCauseFunc
@@ -98,7 +100,7 @@ func (n *node) path(name string) string { return filepath.Join(n.settings.DataDi
 // offer returns what the settings say of the node. hub says whether it has a port.
 func (n *node) offer(hub bool) fleet.Offer {
 	offer := fleet.Offer{PeerAddress: n.settings.PeerAdvertise, Platform: program.Native(), NoPrograms: n.settings.NoPrograms}
-	if hub {
+	if offer.Reach = n.reach(hub); hub {
 		offer.Addresses = n.settings.Advertise
 	}
 	for _, source := range n.settings.Sources {
@@ -119,6 +121,7 @@ func (n *node) work(ctx context.Context) (err error) {
 	member, leave := context.WithCancel(ctx)
 	defer leave()
 	name := n.self.name()
+	n.neighbours.node = n
 	host := catalog.NewHost(n.options.Stdin, n.options.Stdout, n.options.Getenv)
 	host.Warn = func(text string) { n.log.Warn(text) }
 	n.agent = agent.New(agent.Config{
@@ -137,6 +140,12 @@ func (n *node) work(ctx context.Context) (err error) {
 			return err
 		}
 		defer n.port.close()
+	} else if n.settings.Listens {
+		port, err := n.neighbours.listen()
+		if err != nil {
+			return err
+		}
+		defer port.Close()
 	}
 	n.log.Info(fmt.Sprintf("node %s of %s %s has started, with its data in %s", name.Node, tierOf(name), name.Site, n.settings.DataDir))
 
@@ -170,9 +179,9 @@ func (n *node) diskChanged(full bool, free int64) {
 	}
 }
 
-// assigned passes on what an assignment says of the site's other nodes, and of a hub's guests.
+// assigned passes on what an assignment says of the site's other nodes, its neighbours, and a hub's guests.
 func (n *node) assigned(a *fleet.Assignment) {
-	if n.port != nil {
+	if n.neighbours.assigned(); n.port != nil {
 		n.port.assigned(a)
 		_ = n.keepAdminToken("") // Only the first hub has one, and it works as it is.
 	}

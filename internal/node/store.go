@@ -90,6 +90,12 @@ func (n *node) useStore(ctx context.Context) (err error) {
 			return err
 		}
 		defer stop()
+	} else if n.settings.Listens {
+		stop, err := n.neighbours.serve(s)
+		if err != nil {
+			return err
+		}
+		defer stop()
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	var running sync.WaitGroup

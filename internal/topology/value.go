@@ -17,8 +17,10 @@ const (
 	maxEventTime     = 365 * 24 * time.Hour
 	minBitsPerSecond = 1e3
 	maxBitsPerSecond = 1e15
-	maxCostPerGB     = 1e12
 )
+
+// MaxCostPerGB is the highest price.
+const MaxCostPerGB = 1e12
 
 // readValue parses the single value of key.
 func readValue[T any](n *node, key, hint string, parse func(string) (T, bool)) (T, error) {
@@ -99,5 +101,5 @@ func parseBandwidth(text string) (int64, bool) {
 // ParseCost reads the price of a GB.
 func ParseCost(text string) (float64, bool) {
 	cost, err := strconv.ParseFloat(text, 64)
-	return math.Abs(cost), err == nil && cost >= 0 && cost <= maxCostPerGB
+	return math.Abs(cost), err == nil && cost >= 0 && cost <= MaxCostPerGB
 }

@@ -1,6 +1,7 @@
 package office
 
 import (
+	"context"
 	"time"
 
 	"github.com/headwater/headwater/internal/link"
@@ -46,7 +47,9 @@ func (c *contact) locked(do func()) {
 func (c *contact) converse(session *link.Session) {
 	channel := c.office.config.Channel
 	defer session.Listen(channel, func(notice []byte) { c.locked(func() { c.notice(notice) }) })()
-	say := func(kind byte) *link.Call { return session.Rush(c.ctx, channel, packet{kind: kind}.encode()) }
+	say := func(kind byte) *link.Call {
+		return session.Rush(context.Background(), channel, packet{kind: kind}.encode())
+	}
 	var (
 		greeting *link.Call
 		replied  <-chan struct{}
@@ -82,7 +85,10 @@ func (c *contact) converse(session *link.Session) {
 		case <-c.ctx.Done():
 			var greeted bool
 			if c.locked(func() { greeted = c.session != nil }); greeted {
-				say(kindBye)
+				select { // Giving up the link may close it, with the last letters.
+				case <-say(kindBye).Done:
+				case <-time.After(closeWait):
+				}
 			}
 			return
 		}

@@ -36,6 +36,7 @@ type Config struct {
 	Channel        string
 	Site, Receiver string // They are equal for the receiver.
 	Members        []topology.Member
+	Senders        []string // The sites that a receiver has to do with.
 	// Link returns the link to a site, and the way to give it up.
 	Link func(site string) (peer *link.Peer, release func(), err error)
 }
@@ -127,7 +128,7 @@ func (o *Office) contact(site string) *contact {
 	}
 	if o.contacts[site] == nil {
 		m, member := find(o.members, site)
-		if !member && !o.receives() && site != o.config.Receiver {
+		if !member && site != o.config.Receiver && !slices.Contains(o.config.Senders, site) {
 			return nil
 		}
 		o.contacts[site] = newContact(o, site, !o.receives() && (m.Listens || site == o.config.Receiver))
@@ -228,7 +229,7 @@ func (o *Office) Close() {
 	o.counter.Close()
 	o.mu.Lock()
 	for site, c := range o.contacts {
-		if c.called || c.notified {
+		if (c.called || c.notified) && o.ctx.Err() == nil {
 			o.counter.Notify(site, packet{kind: kindBye}.encode())
 		}
 	}

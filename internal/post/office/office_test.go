@@ -76,8 +76,12 @@ type end struct {
 }
 
 func (r *region) open(site string, members []topology.Member) end {
+	var senders []string
+	if site == "hub" {
+		senders = []string{"a"}
+	}
 	o, err := Open(Config{
-		Store: r.stores[site], Channel: "l1", Site: site, Receiver: "hub", Members: members,
+		Store: r.stores[site], Channel: "l1", Site: site, Receiver: "hub", Members: members, Senders: senders,
 		Link: func(to string) (*link.Peer, func(), error) { return r.link(site, to) },
 	})
 	require.NoError(r.t, err)

@@ -1,0 +1,114 @@
+package fleet
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/headwater/headwater/internal/api"
+	"github.com/headwater/headwater/internal/graph"
+	"github.com/headwater/headwater/internal/route"
+)
+
+// newRegion returns a fleet whose spokes are in the region eu, but for pune, and run a pipeline.
+func newRegion(t *testing.T, spokes ...string) (*rig, *Run) {
+	r := newRig(t, append(spokes, "pune")...)
+	for _, name := range spokes {
+		r.Site(name).Region = "eu"
+	}
+	p, _ := r.submit(nil, text)
+	return r, p.Current()
+}
+
+func (r *rig) listen(site string) { r.Site(site).Nodes[0].RegionAddresses = []string{site + ":1"} }
+
+// circle returns the members that a site finds in its assignment, once that has travelled.
+func (r *rig) circle(site string, run *Run, strategy graph.Strategy) (names []string) {
+	a, err := Decode[*Assignment](Encode(r.Assign(r.Site(site))))
+	require.NoError(r, err)
+	for _, m := range a.Members(run.ID, strategy) {
+		names = append(names, m.Site)
+	}
+	return names
+}
+
+func TestOnlyARegionWithAListenerHearsOfItsSites(t *testing.T) {
+	r, run := newRegion(t, "bern", "lyon", "oslo")
+	hashes := func() [3]uint64 {
+		return [3]uint64{r.Assign(r.Site("bern")).Hash, r.Assign(r.Site("pune")).Hash, r.Assign(r.Site("hub")).Hash}
+	}
+	require.NotContains(t, string(Encode(r.Assign(r.Site("bern")))), "lyon")
+	before := hashes()
+	r.listen("oslo")
+	after := hashes()
+	require.NotEqual(t, before[0], after[0])
+	require.Equal(t, before[1:], after[1:])
+	for _, site := range []string{"bern", "lyon", "oslo"} {
+		require.Equal(t, []string{"oslo", "bern", "lyon"}, r.circle(site, run, graph.Automatic))
+	}
+	require.Empty(t, r.circle("bern", run, graph.Oblivious))
+	require.Equal(t, []string{"oslo:1"}, r.Assign(r.Site("bern")).Neighbour("oslo").Entrances())
+
+	r.Site("lyon").Nodes[0].Platform = "linux/arm"
+	r.Site("lyon").Nodes[0].Sources = append(r.Site("lyon").Nodes[0].Sources, api.Source{Table: "private"})
+	require.Equal(t, after, hashes(), "the rest of a neighbour's record is none of a site's business")
+
+	r.Site("lyon").Nodes[0].Revoked = true
+	require.Nil(t, r.Assign(r.Site("oslo")).Neighbour("lyon"))
+	r.Site("oslo").Retired = true
+	require.Empty(t, r.Assign(r.Site("bern")).Neighbours)
+}
+
+func TestPricesAndSourcesDecideWhoIsInACircle(t *testing.T) {
+	r, run := newRegion(t, "bern", "lyon", "oslo", "riga")
+	r.listen("lyon")
+	r.listen("oslo")
+	r.Site("oslo").Nodes[0].UplinkCost = new(0.05)
+	r.Site("bern").Nodes[0].RegionCost = new(0.15)
+	run.Feed("riga").Tables = []string{"t", "u"}
+	require.Equal(t, []string{"oslo", "lyon"}, r.circle("lyon", run, graph.Automatic))
+	require.Empty(t, r.circle("bern", run, graph.Automatic))
+	require.Equal(t, []string{"oslo", "lyon", "bern"}, r.circle("bern", run, graph.Coordinated))
+	require.Empty(t, r.circle("riga", run, graph.Coordinated))
+}
+
+func TestTheSitesOfALargeRegionAgreeOnItsCircles(t *testing.T) {
+	var spokes []string
+	for i := range 2*route.MaxMembers + 5 {
+		spokes = append(spokes, fmt.Sprint("s", i))
+	}
+	r, run := newRegion(t, spokes...)
+	for _, site := range spokes[10:14] {
+		r.listen(site)
+	}
+	sizes := map[string]int{}
+	for _, site := range spokes {
+		require.Less(t, len(r.Assign(r.Site(site)).Neighbours), route.MaxMembers)
+		sizes[strings.Join(r.circle(site, run, graph.Automatic), " ")]++
+	}
+	require.Len(t, sizes, 3)
+	for circle, size := range sizes {
+		require.Len(t, strings.Fields(circle), size)
+	}
+}
+
+func TestASubmissionSaysWhenAListenerCouldSave(t *testing.T) {
+	r, run := newRegion(t, "bern", "lyon")
+	hints := func(sql string) []api.Error {
+		g, err := r.graphs.Compile(Text{File: "p.sql", SQL: sql})
+		require.NoError(t, err)
+		laid, err := run.Plan(g, nil)
+		require.NoError(t, err)
+		return r.Unheard(run, laid)
+	}
+	require.Contains(t, hints(text)[0].Message, "2 sites of region eu")
+	require.Empty(t, hints("SET 'wan.strategy' = 'oblivious';"+text))
+	require.Empty(t, hints(strings.Replace(text, "GROUP BY", "GROUP BY SITE(),", 1)))
+	r.Site("bern").Nodes[0].RegionCost = new(0.18)
+	require.Empty(t, hints(text))
+	r.Site("bern").Nodes[0].RegionCost = nil
+	r.listen("lyon")
+	require.Empty(t, hints(text))
+}
