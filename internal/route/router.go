@@ -340,8 +340,10 @@ func (r *Router) Tick(now time.Time) (due time.Time) {
 	if passed(r.answerBy) {
 		r.Lost(now, r.members[r.leader].Site)
 	}
-	if passed(r.tableBy) {
-		r.giveUp("the coordinator has not decided")
+	if passed(r.tableBy) && r.sampler.last == nil {
+		r.giveUp("no keys have been seen yet")
+	} else if passed(r.tableBy) {
+		r.giveUp("no coordinator has answered")
 	}
 	for _, at := range [...]time.Time{r.office.decideBy, r.answerBy, r.tableBy} {
 		if !at.IsZero() && (due.IsZero() || at.Before(due)) {
