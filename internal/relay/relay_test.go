@@ -1,0 +1,177 @@
+package relay
+
+import (
+	"flag"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/graph"
+	"github.com/headwater/headwater/internal/progress"
+)
+
+var worlds = flag.Uint64("worlds", 80, "how many seeded worlds each test of faults tries")
+
+func TestWithoutFaultsEachKeyCrossesOnce(t *testing.T) {
+	for _, strategy := range []graph.Strategy{graph.AllToOne, graph.Coordinated} {
+		w := newWorld(t, 1, 5, 8, 200, strategy)
+		w.start()
+		total := w.finish()
+		require.Zero(t, total.Resent)
+		require.Equal(t, len(w.want), w.hub.rows)
+	}
+}
+
+func TestInstalmentsAreStagedUntilTheirClaim(t *testing.T) {
+	w := newWorld(t, 1, 4, 8, 50, graph.Coordinated)
+	for _, s := range w.sites {
+		s.early = true
+	}
+	w.start()
+	total := w.finish()
+	require.Positive(t, total.Early)
+	require.Zero(t, total.Resent)
+}
+
+func TestTheOthersDoNotWaitForASiteThatIsGone(t *testing.T) {
+	faults := map[string]func(*site){"killed": (*site).kill, "cut off": func(s *site) { s.cut = true }, "cut from the hub": func(s *site) { s.severed = true }}
+	for name, fault := range faults {
+		for _, strategy := range []graph.Strategy{graph.AllToOne, graph.Coordinated} {
+			for victim := range 4 {
+				t.Run(fmt.Sprint(name, strategy, victim), func(t *testing.T) {
+					w := newWorld(t, uint64(victim), 4, 8, 20, strategy)
+					w.start()
+					w.run(time.Duration(1900+victim*130)*time.Millisecond, nil, nil)
+					fault(w.sites[victim])
+					others := func() bool {
+						return slices.Min(slices.Delete(slices.Clone(w.hub.watermarks), victim, victim+1)) == progress.End
+					}
+					w.run(2*(askAfter+answerWithin), nil, others)
+					require.True(t, others(), "%v", w.hub.watermarks)
+					w.finish()
+				})
+			}
+		}
+	}
+}
+
+func TestASlowSiteHoldsNoProvisionalResultUp(t *testing.T) {
+	w := newWorld(t, 1, 3, 4, 20, graph.Coordinated)
+	w.settings.MaxWait = 2 * time.Second
+	for i := 3; i < len(w.sites[1].script); i++ {
+		w.sites[1].script[i].at += time.Minute
+	}
+	w.start()
+	w.run(2*time.Second+w.settings.MaxWait/2, nil, nil)
+	require.Equal(t, []progress.Time{progress.End, progress.Second, progress.End}, w.hub.watermarks)
+	w.finish()
+}
+
+// disturb returns what does something bad to a world now and then.
+func disturb(w *world, forget bool) func() {
+	return func() {
+		s := w.sites[w.rand.IntN(len(w.sites))]
+		switch dice := w.rand.IntN(400); {
+		case dice == 0 && !s.finished:
+			s.kill()
+		case dice == 1:
+			s.cut = true
+		case dice == 2:
+			s.severed = true
+		case dice == 3:
+			w.hub.ledger = nil
+		case dice == 4 && s.station != nil:
+			require.NoError(w.t, s.station.Close())
+			s.commit()
+			s.commit()
+			s.kill()
+		case dice == 5 && forget && !s.finished:
+			s.kill()
+			s.durable, w.forgets = nil, true
+		case dice < 20:
+			s.cut, s.severed = false, false
+		case dice < 35 && s.station == nil && !s.finished:
+			s.start()
+		case dice < 45 && w.hub.ledger == nil:
+			w.hub.start()
+		}
+	}
+}
+
+func troubledWorld(t *testing.T, seed uint64) *world {
+	w := newWorld(t, seed, 2+int(seed%4), 12, 12, []graph.Strategy{graph.Coordinated, graph.AllToOne, graph.Coordinated}[seed%3])
+	w.lossy = []float64{0, 0.01, 0.1}[w.rand.IntN(3)]
+	if w.rand.IntN(4) == 0 {
+		w.limit = 200 + w.rand.IntN(2000)
+	}
+	if w.rand.IntN(3) == 0 {
+		w.settings.MaxWait = 400 * time.Millisecond
+	}
+	bunched := w.rand.IntN(3) == 0 // As in a replay, where many panes close at once.
+	for _, s := range w.sites {
+		s.early = w.rand.IntN(2) == 0
+		for i, every := 0, time.Duration(1+w.rand.IntN(2000))*time.Millisecond; bunched && i < len(s.script); i++ {
+			s.script[i].at = s.script[i].at.Truncate(every)
+		}
+	}
+	w.start()
+	return w
+}
+
+func TestNoFaultChangesTheAnswer(t *testing.T) {
+	var lent, resent int64
+	for seed := range *worlds {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			w := troubledWorld(t, seed)
+			w.run(7*time.Second, disturb(w, false), nil)
+			total := w.finish()
+			lent, resent = lent+total.Lent, resent+total.Resent
+		})
+	}
+	require.Positive(t, resent)
+	require.Greater(t, lent, resent/2)
+}
+
+// Rows that took the plain path are the receiver's to skip, so here every pane is whole at once.
+func TestALostCheckpointCountsNothingTwice(t *testing.T) {
+	for seed := range *worlds {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			w := troubledWorld(t, seed)
+			for _, s := range w.sites {
+				for i := 0; i+1 < len(s.script); i += 2 {
+					s.script[i].at = s.script[i+1].at
+				}
+			}
+			w.run(7*time.Second, disturb(w, true), nil)
+			w.finish()
+			short := false
+			for g, want := range w.want {
+				require.LessOrEqual(t, w.hub.totals[g], want)
+				short = short || w.hub.totals[g] < want
+			}
+			require.True(t, !short || w.hub.torn > 0, "rows were lost without a word")
+		})
+	}
+}
+
+func TestASiteCannotClaimForOneOutsideItsPool(t *testing.T) {
+	w := newWorld(t, 1, 2, 1, 1, graph.Coordinated)
+	w.hub.start()
+	stranger := w.hub.ledger.Open("elsewhere", "stranger", 1, partials, simInlet{w.hub, 0})
+	p := newPiece(onePartial())
+	require.NoError(t, stranger.Take(message{through: p.last, data: p.data}.encode()))
+	claim := message{flags: flagClaim | flagOwn, pieces: 1, covers: []cover{{span: always, origin: siteID("site1"), lanes: 1}}}
+	require.NoError(t, stranger.Take(claim.encode()))
+	require.Empty(t, w.hub.totals)
+	require.Equal(t, progress.Start, w.hub.watermarks[1])
+}
+
+func onePartial() *batch.Batch {
+	b := batch.New(partials)
+	b.AppendRow(batch.Value{Int: progress.Second}, batch.Value{Int: 1}, batch.Value{Int: 5})
+	return b
+}
