@@ -46,14 +46,14 @@ func (l *life) post() func() (post.Post, error) {
 	for _, in := range task.In {
 		c.Senders = append(c.Senders, in.From.Site.Name)
 	}
-	members := func() []topology.Member {
+	roster := func() ([]topology.Member, [][]string) {
 		if task.Circle == nil {
-			return nil
+			return nil, f.Assignment().Pools(l.job.ID)
 		}
-		return f.Assignment().Members(l.job.ID, l.plan.Graph.Settings.Strategy)
+		return f.Assignment().Members(l.job.ID, l.plan.Graph.Settings.Strategy), nil
 	}
 	return func() (post.Post, error) {
-		c.Members = members()
+		c.Members, c.Pools = roster()
 		o, err := office.Open(c)
 		if err != nil {
 			return nil, err
@@ -62,7 +62,7 @@ func (l *life) post() func() (post.Post, error) {
 		update := func() {
 			updating.Lock()
 			defer updating.Unlock()
-			o.SetMembers(members())
+			o.SetRoster(roster())
 		}
 		stop := f.reassigned.Add(update)
 		update()

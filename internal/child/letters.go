@@ -6,7 +6,6 @@ import (
 
 	"github.com/headwater/headwater/internal/fleet"
 	"github.com/headwater/headwater/internal/post"
-	"github.com/headwater/headwater/internal/topology"
 )
 
 // letters stands, in the child, for the task's post.Post. A message about a letter or event has the
@@ -37,7 +36,7 @@ func (l letters) Next(ctx context.Context) (post.Event, error) {
 
 func wrap(e post.Event) message {
 	if e.Kind == post.Roster {
-		e.Letter = fleet.Encode(e.Members)
+		e.Letter = fleet.Encode(e)
 	}
 	return message{number: uint64(e.Kind)<<32 | uint64(len(e.Site)), body: append([]byte(e.Site), e.Letter...)}
 }
@@ -51,9 +50,9 @@ func unwrap(m message) (e post.Event, err error) {
 	case post.Letter:
 		e.Letter = m.body[size:]
 	case post.Roster:
-		e.Members, err = fleet.Decode[[]topology.Member](m.body[size:])
+		return fleet.Decode[post.Event](m.body[size:])
 	}
-	return e, err
+	return e, nil
 }
 
 // servePost is the agent's side.

@@ -13,7 +13,7 @@ func TestEventsCrossThePipeWhole(t *testing.T) {
 	for _, e := range []post.Event{
 		{Kind: post.Letter, Site: "lyon", Letter: []byte("text")},
 		{Kind: post.Lost, Site: "lyon"},
-		{Kind: post.Roster},
+		{Kind: post.Roster, Pools: [][]string{{"lyon", "oslo"}}},
 		{Kind: post.Roster, Members: []topology.Member{{Site: "oslo", Listens: true, Uplink: topology.DefaultLink(false)}}},
 	} {
 		got, err := unwrap(wrap(e))

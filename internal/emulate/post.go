@@ -22,6 +22,13 @@ func (s *sites) post(task *plan.Task) func() (post.Post, error) {
 	}
 	for _, in := range task.In {
 		c.Senders = append(c.Senders, in.From.Site.Name)
+		if circle := in.From.Circle; circle != nil && circle.Receiver == task && circle.Tasks[0] == in.From {
+			var pool []string
+			for _, m := range circle.Members {
+				pool = append(pool, m.Site)
+			}
+			c.Pools = append(c.Pools, pool)
+		}
 	}
 	c.Store, c.Receiver = s.brokers[site], receiver.Site.Name
 	c.Channel = "l" + strconv.Itoa(receiver.ID) // Shorter than that of any frames.

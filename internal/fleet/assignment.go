@@ -43,6 +43,8 @@ type Job struct {
 	Next *Version `json:"next,omitempty"`
 	// Circle names the other sites with which this one may merge its partials.
 	Circle []string `json:"circle,omitempty"`
+	// Pools, for the run's hub, are the sets of sites that may send each other's partials.
+	Pools [][]string `json:"pools,omitempty"`
 }
 
 // Assign returns what a site is to do.

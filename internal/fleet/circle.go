@@ -33,7 +33,7 @@ func (s *Site) Entrances() []string {
 
 // member describes a site's links by the worst that any of its nodes has been told.
 func (s *Site) member() topology.Member {
-	m := topology.Member{Site: s.Name, Listens: len(s.Entrances()) > 0, Uplink: topology.DefaultLink(false), Local: topology.DefaultLink(true)}
+	m := topology.Member{Site: s.Name, Listens: s.listens(), Uplink: topology.DefaultLink(false), Local: topology.DefaultLink(true)}
 	var uplink, region []float64
 	m.Uplink.BitsPerSecond = 0
 	for _, n := range s.Nodes {
@@ -59,17 +59,22 @@ func (s *Site) member() topology.Member {
 	return m
 }
 
-// circleOf returns the circle among members that has a site, or nil.
-func circleOf(site string, strategy graph.Strategy, members []topology.Member) []topology.Member {
+// circles divides members, whose Local is each one's own. A link between two has the greater of their prices.
+func circles(strategy graph.Strategy, members []topology.Member) [][]topology.Member {
 	local := map[string]topology.Link{}
 	for _, m := range members {
 		local[m.Site] = m.Local
 	}
-	for _, circle := range route.Circles(strategy, members, func(a, b string) topology.Link {
+	return route.Circles(strategy, members, func(a, b string) topology.Link {
 		link := local[a]
 		link.CostPerGB = max(link.CostPerGB, local[b].CostPerGB)
 		return link
-	}) {
+	})
+}
+
+// circleOf returns the circle among members that has a site, or nil.
+func circleOf(site string, strategy graph.Strategy, members []topology.Member) []topology.Member {
+	for _, circle := range circles(strategy, members) {
 		if slices.ContainsFunc(circle, func(m topology.Member) bool { return m.Site == site }) {
 			return circle
 		}
@@ -77,40 +82,77 @@ func circleOf(site string, strategy graph.Strategy, members []topology.Member) [
 	return nil
 }
 
-// alike returns the sites of a site's region, itself too, that send a run's hub the same streams.
-func (s *State) alike(site *Site, r *Run) (members []topology.Member) {
-	own := r.Feed(site.Name)
-	if own == nil || site.Name == r.Hub {
-		return nil
-	}
+// pools returns the sets of a run's sites that share a region and send its hub the same streams.
+func (s *State) pools(r *Run, keep func(*Site) bool) (pools [][]*Site) {
+	index := map[string]int{}
 	for _, f := range r.Feeds {
-		if f.Site == r.Hub || f.Region != own.Region || !slices.Equal(f.Tables, own.Tables) {
+		site := s.Site(f.Site)
+		if site == nil || !keep(site) || f.Site == r.Hub || !site.sociable() {
 			continue
 		}
-		if other := s.Site(f.Site); other != nil && other.Region == site.Region && !other.Retired &&
-			slices.ContainsFunc(other.Nodes, func(n Node) bool { return !n.Revoked }) {
-			members = append(members, other.member())
+		key := fmt.Sprintf("%q %q %q", site.Region, f.Region, f.Tables)
+		if _, known := index[key]; !known {
+			index[key], pools = len(pools), append(pools, nil)
 		}
+		pools[index[key]] = append(pools[index[key]], site)
+	}
+	return slices.DeleteFunc(pools, func(pool []*Site) bool { return len(pool) < 2 })
+}
+
+// sociable reports whether a site may be in a circle. One that has neither a region nor a port is in none,
+// whichever site takes its name for a region.
+func (s *Site) sociable() bool {
+	return !s.Retired && (s.Region != s.Name || s.listens()) && slices.ContainsFunc(s.Nodes, func(n Node) bool { return !n.Revoked })
+}
+
+func (s *Site) listens() bool { return len(s.Entrances()) > 0 }
+
+func membersOf(pool []*Site) (members []topology.Member) {
+	for _, site := range pool {
+		members = append(members, site.member())
 	}
 	return members
 }
 
-// introduce gives an assignment the sites with which its own may merge partials. The hub does not read
-// the pipelines' texts for that, so each site goes on to narrow them by the strategy.
+// introduce gives an assignment the sites with which its own may merge partials, and a hub's its pools. It
+// does not read the pipelines' texts, so each site goes on to narrow its circle by the strategy.
 func (s *State) introduce(a *Assignment) {
-	if !slices.ContainsFunc(s.Sites, func(other *Site) bool { return other.Region == a.Site.Region && len(other.Entrances()) > 0 }) {
-		return
+	heard := map[string]bool{} // The regions in which a site listens.
+	for _, site := range s.Sites {
+		if site.listens() {
+			heard[site.Region] = true
+		}
 	}
 	for _, duty := range a.Pipelines {
 		for i := range duty.Jobs {
-			for _, m := range circleOf(a.Site.Name, graph.Coordinated, s.alike(&a.Site, &s.Pipeline(duty.Name).Runs[i])) {
-				if m.Site == a.Site.Name {
-					continue
-				}
-				if duty.Jobs[i].Circle = append(duty.Jobs[i].Circle, m.Site); a.Neighbour(m.Site) == nil {
-					a.Neighbours = append(a.Neighbours, s.Site(m.Site).card())
+			job, r := &duty.Jobs[i], &s.Pipeline(duty.Name).Runs[i]
+			if r.Hub != a.Site.Name && !heard[a.Site.Region] {
+				continue
+			}
+			for _, pool := range s.pools(r, func(site *Site) bool {
+				return site.Region == a.Site.Region || r.Hub == a.Site.Name && heard[site.Region]
+			}) {
+				if r.Hub != a.Site.Name {
+					s.seat(a, job, pool)
+				} else if slices.ContainsFunc(pool, (*Site).listens) {
+					var names []string
+					for _, site := range pool {
+						names = append(names, site.Name)
+					}
+					job.Pools = append(job.Pools, names)
 				}
 			}
+		}
+	}
+}
+
+func (s *State) seat(a *Assignment, job *Job, pool []*Site) {
+	for _, m := range circleOf(a.Site.Name, graph.Coordinated, membersOf(pool)) {
+		if m.Site == a.Site.Name {
+			continue
+		}
+		if job.Circle = append(job.Circle, m.Site); a.Neighbour(m.Site) == nil {
+			a.Neighbours = append(a.Neighbours, s.Site(m.Site).card())
 		}
 	}
 }
@@ -136,40 +178,45 @@ func (a *Assignment) Neighbour(name string) *Site {
 	return nil
 }
 
-// Members returns the site's circle in a run, or nil if it is in none.
-func (a *Assignment) Members(run string, strategy graph.Strategy) []topology.Member {
-	members := []topology.Member{a.Site.member()}
+// job returns the zero Job for a run that the site has no part in.
+func (a *Assignment) job(run string) Job {
 	for _, duty := range a.Pipelines {
 		if i := slices.IndexFunc(duty.Jobs, func(j Job) bool { return j.ID == run }); i >= 0 {
-			for _, name := range duty.Jobs[i].Circle {
-				if site := a.Neighbour(name); site != nil {
-					members = append(members, site.member())
-				}
-			}
+			return duty.Jobs[i]
 		}
 	}
-	return circleOf(a.Site.Name, strategy, members)
+	return Job{}
+}
+
+// Pools returns those of a run.
+func (a *Assignment) Pools(run string) [][]string { return a.job(run).Pools }
+
+// Members returns the site's circle in a run, or nil if it is in none.
+func (a *Assignment) Members(run string, strategy graph.Strategy) []topology.Member {
+	pool := []*Site{&a.Site}
+	for _, name := range a.job(run).Circle {
+		if site := a.Neighbour(name); site != nil {
+			pool = append(pool, site)
+		}
+	}
+	return circleOf(a.Site.Name, strategy, membersOf(pool))
 }
 
 // Unheard names the first region whose sites would form a circle in a run, if one of them listened.
 // laid is the run's plan.
 func (s *State) Unheard(r *Run, laid *plan.Plan) []api.Error {
-	seen := map[string]bool{}
+	coordinates := map[string]bool{}
 	for _, task := range laid.Tasks {
-		site := s.Site(task.Site.Name)
-		if task.Circle == nil || site == nil || seen[site.Region] {
-			continue
-		}
-		members := s.alike(site, r)
-		if seen[site.Region] = len(members) > 1; len(members) < 2 || slices.ContainsFunc(members, func(m topology.Member) bool { return m.Listens }) {
-			continue
-		}
+		coordinates[task.Site.Name] = coordinates[task.Site.Name] || task.Circle != nil
+	}
+	for _, pool := range s.pools(r, func(site *Site) bool { return coordinates[site.Name] }) {
+		members := membersOf(pool)
 		for i := range members {
 			members[i].Listens = true
 		}
-		if circleOf(site.Name, laid.Graph.Settings.Strategy, members) != nil {
+		if !slices.ContainsFunc(pool, (*Site).listens) && circles(laid.Graph.Settings.Strategy, members) != nil {
 			return []api.Error{{
-				Message: fmt.Sprintf("%d sites of region %s each send their own partials to %s, as none of them listens", len(members), site.Region, r.Hub),
+				Message: fmt.Sprintf("%d sites of region %s each send their own partials to %s, as none of them listens", len(pool), pool[0].Region, r.Hub),
 				Hint:    "if they share keys, start one or more with --listen HOST:PORT, and they merge partials within the region first",
 			}}
 		}

@@ -40,11 +40,13 @@ func TestOnlyARegionWithAListenerHearsOfItsSites(t *testing.T) {
 		return [3]uint64{r.Assign(r.Site("bern")).Hash, r.Assign(r.Site("pune")).Hash, r.Assign(r.Site("hub")).Hash}
 	}
 	require.NotContains(t, string(Encode(r.Assign(r.Site("bern")))), "lyon")
+	require.Empty(t, r.Assign(r.Site("hub")).Pools(run.ID))
 	before := hashes()
 	r.listen("oslo")
 	after := hashes()
 	require.NotEqual(t, before[0], after[0])
-	require.Equal(t, before[1:], after[1:])
+	require.Equal(t, before[1], after[1])
+	require.Equal(t, [][]string{{"bern", "lyon", "oslo"}}, r.Assign(r.Site("hub")).Pools(run.ID))
 	for _, site := range []string{"bern", "lyon", "oslo"} {
 		require.Equal(t, []string{"oslo", "bern", "lyon"}, r.circle(site, run, graph.Automatic))
 	}
@@ -59,6 +61,14 @@ func TestOnlyARegionWithAListenerHearsOfItsSites(t *testing.T) {
 	require.Nil(t, r.Assign(r.Site("oslo")).Neighbour("lyon"))
 	r.Site("oslo").Retired = true
 	require.Empty(t, r.Assign(r.Site("bern")).Neighbours)
+}
+
+func TestASiteWithNoRegionIsInNoCircle(t *testing.T) {
+	r, run := newRegion(t, "lyon")
+	r.Site("lyon").Region = "pune"
+	r.listen("lyon")
+	require.Empty(t, r.circle("pune", run, graph.Coordinated))
+	require.Empty(t, r.Assign(r.Site("hub")).Pools(run.ID))
 }
 
 func TestPricesAndSourcesDecideWhoIsInACircle(t *testing.T) {

@@ -29,7 +29,7 @@ const (
 	Letter Kind = iota
 	// Lost says that a letter to Site may not have arrived, or that a link with it has broken.
 	Lost
-	// Roster gives the members of the task's circle: first of all, and again when they change.
+	// Roster gives the members of the task's circle, or a receiver's pools: first of all, and again when they change.
 	Roster
 )
 
@@ -39,4 +39,6 @@ type Event struct {
 	Site    string
 	Letter  []byte
 	Members []topology.Member
+	// Pools are the sets of a receiver's senders that may send each other's partials.
+	Pools [][]string
 }

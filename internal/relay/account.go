@@ -93,12 +93,16 @@ func (a *Account) origin(c cover) *Account {
 	return a.pool[c.origin]
 }
 
+func (a *Account) speaksFor(o *Account) bool {
+	return o == a || a.ledger.Allows == nil || a.ledger.Allows(a.site, o.site)
+}
+
 // claim applies the panes for which all covers are new, but for those that are blocked already.
 func (a *Account) claim(m message, pieces []*piece, blocked []span) error {
 	own := m.flags&flagOwn != 0
 	for _, c := range m.covers {
 		// Unless the claim is all its own, a site that shares its siteID could mean the other.
-		if o := a.origin(c); o == nil || !own && (a.pool[c.origin] == nil || len(o.covers) >= maxCovers) {
+		if o := a.origin(c); o == nil || !a.speaksFor(o) || !own && (a.pool[c.origin] == nil || len(o.covers) >= maxCovers) {
 			blocked = append(blocked, c.span)
 		} else {
 			blocked = o.conflicts(blocked, c, own && o == a)

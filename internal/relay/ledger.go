@@ -16,6 +16,8 @@ type LedgerConfig struct {
 	Logged bool // As in Config.
 	// Send posts a letter. If it is nil, a site can claim only its own lanes.
 	Send func(to string, letter []byte)
+	// Allows, if not nil, says whether a site may claim the lanes of another in its pool for now.
+	Allows func(site, origin string) bool
 	// Torn hears that a site, having lost its checkpoint, sends panes again of which part was counted.
 	Torn func(site string, from, through progress.Time)
 }

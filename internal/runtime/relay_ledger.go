@@ -1,13 +1,16 @@
 package runtime
 
 import (
+	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/codec"
 	"github.com/headwater/headwater/internal/plan"
+	"github.com/headwater/headwater/internal/post"
 	"github.com/headwater/headwater/internal/progress"
 	"github.com/headwater/headwater/internal/relay"
 )
@@ -21,8 +24,8 @@ func (a account) load(saved [][]byte) error { return a.Load(saved) }
 
 func relayPart(what, peer string, stream int) string { return fmt.Sprint(what, peer, " ", stream) }
 
-// openLedger gives each stream of windowed partials an account. Sites may send each other's only if they
-// share a region, and their partials go to the same steps.
+// openLedger gives each stream of windowed partials an account. Sites may send each other's only if the
+// roster pools them, and their partials go to the same steps.
 func (rs *relays) openLedger() {
 	t := rs.task
 	readers := map[*plan.Step][]int{}
@@ -36,7 +39,8 @@ func (rs *relays) openLedger() {
 			site, t.spanText(from, through))
 	}}
 	if rs.post != nil && t.Plan.Circle == nil {
-		c.Send = rs.post.Send
+		pooled := withPools(rs.post)
+		rs.post, c.Send, c.Allows = pooled, pooled.Send, pooled.allows
 	}
 	for _, r := range t.receivers {
 		for i, receive := range r.channel.Streams {
@@ -48,11 +52,44 @@ func (rs *relays) openLedger() {
 				rs.ledger = relay.NewLedger(c)
 			}
 			id := t.plan.StreamFingerprint(r.channel, i)
-			pool := fmt.Sprint(id, readers[receive], site.Region)
+			pool := fmt.Sprint(id, readers[receive])
 			r.inflows[i].account = &account{rs.ledger.Open(pool, site.Name, id, send.Schema, inlet{r, i})}
 			r.accounts = append(r.accounts, r.inflows[i].account)
 		}
 	}
+}
+
+// pooledPost is a receiver's, and keeps the pools of the last roster that has passed through it.
+type pooledPost struct {
+	post.Post
+	pools atomic.Pointer[map[string]int] // The number of each site's, from 1.
+}
+
+// withPools takes the first roster, which comes at once, as claims may be waiting in the inboxes.
+func withPools(p post.Post) *pooledPost {
+	pooled := &pooledPost{Post: p}
+	pooled.pools.Store(new(map[string]int))
+	_, _ = pooled.Next(context.Background()) // If it fails, no site may claim another's partials.
+	return pooled
+}
+
+func (p *pooledPost) Next(ctx context.Context) (post.Event, error) {
+	e, err := p.Post.Next(ctx)
+	if err == nil && e.Kind == post.Roster {
+		pools := map[string]int{}
+		for i, pool := range e.Pools {
+			for _, site := range pool {
+				pools[site] = i + 1
+			}
+		}
+		p.pools.Store(&pools)
+	}
+	return e, err
+}
+
+func (p *pooledPost) allows(site, origin string) bool {
+	pools := *p.pools.Load()
+	return pools[site] != 0 && pools[site] == pools[origin]
 }
 
 // inlet is where a stream of a channel enters the task's operators.

@@ -30,6 +30,7 @@ type contact struct {
 	notified bool // A part has been sent on it.
 
 	down     bool // Letters no longer wait for a link.
+	failed   bool // Since the far end last greeted this one.
 	queue    [][]byte
 	writing  bool
 	spell    context.Context // Ends at the next loss.
@@ -89,6 +90,7 @@ func (c *contact) shift(n int) {
 // fail drops the letters that wait, and tells the task.
 func (c *contact) fail() {
 	c.endSpell()
+	c.failed = true
 	c.spell, c.endSpell = context.WithCancel(c.ctx)
 	c.shift(len(c.queue))
 	c.office.lose(c.site)
@@ -104,6 +106,10 @@ func (c *contact) hangUp() {
 func (c *contact) answer(p packet) {
 	if p.kind == kindGreet && (c.called || c.notified) {
 		c.fail()
+	}
+	if p.kind == kindGreet && c.failed && c.office.receives() { // Only the member can make up for a lost receipt.
+		c.failed = false
+		c.office.counter.Notify(c.site, packet{kind: kindMissed}.encode())
 	}
 	if !c.called {
 		c.called = true

@@ -36,6 +36,7 @@ type Config struct {
 	Channel        string
 	Site, Receiver string // They are equal for the receiver.
 	Members        []topology.Member
+	Pools          [][]string
 	Senders        []string // The sites that a receiver has to do with.
 	// Link returns the link to a site, and the way to give it up.
 	Link func(site string) (peer *link.Peer, release func(), err error)
@@ -53,12 +54,13 @@ type Office struct {
 
 	mu                sync.Mutex // It guards contacts' fields too. Nothing calls a session while it is held.
 	members           []topology.Member
+	pools             [][]string
 	contacts          map[string]*contact
 	events            []post.Event
 	inBytes, outBytes int
 }
 
-// Open starts taking letters. It sends nothing unless there are members.
+// Open starts taking letters. It sends nothing unless there are members or pools.
 func Open(c Config) (*Office, error) {
 	account, err := c.Store.Local()
 	if err != nil {
@@ -72,31 +74,49 @@ func Open(c Config) (*Office, error) {
 		o.end()
 		return nil, err
 	}
-	if !o.receives() {
+	if o.receives() {
+		o.pool(c.Pools)
+	} else {
 		o.contact(c.Receiver).dial()
+		o.enrol(c.Members)
 	}
-	o.enrol(c.Members)
 	return o, nil
 }
 
 func (o *Office) receives() bool { return o.config.Site == o.config.Receiver }
 
-// SetMembers gives a Roster event, if they have changed.
-func (o *Office) SetMembers(members []topology.Member) {
+// SetRoster gives a Roster event if a member's members, or a receiver's pools, have changed.
+func (o *Office) SetRoster(members []topology.Member, pools [][]string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if !slices.Equal(members, o.members) && o.ctx.Err() == nil {
+	switch {
+	case o.ctx.Err() != nil:
+	case o.receives() && !slices.EqualFunc(pools, o.pools, slices.Equal):
+		o.pool(pools)
+	case !o.receives() && !slices.Equal(members, o.members):
 		o.enrol(members)
 	}
+}
+
+func (o *Office) pool(pools [][]string) {
+	for _, site := range slices.Concat(pools...) {
+		if !o.pooled(site) {
+			o.counter.Notify(site, nil) // It may have greeted an earlier life of the task.
+		}
+	}
+	o.pools = pools
+	o.tell(post.Event{Kind: post.Roster, Pools: pools})
+}
+
+// pooled reports whether a sender may be in a circle, and so greets its receiver.
+func (o *Office) pooled(site string) bool {
+	return slices.ContainsFunc(o.pools, func(pool []string) bool { return slices.Contains(pool, site) })
 }
 
 func (o *Office) enrol(members []topology.Member) {
 	old := o.members
 	o.members = slices.Clone(members)
 	o.tell(post.Event{Kind: post.Roster, Members: slices.Clone(members)})
-	if o.receives() {
-		return
-	}
 	for site, c := range o.contacts {
 		was, _ := find(old, site)
 		if m, ok := find(members, site); site != o.config.Receiver && (!ok || m.Listens != was.Listens) {

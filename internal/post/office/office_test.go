@@ -77,17 +77,20 @@ type end struct {
 
 func (r *region) open(site string, members []topology.Member) end {
 	var senders []string
+	first := post.Event{Kind: post.Roster, Members: members}
 	if site == "hub" {
-		senders = []string{"a"}
+		if senders, first.Members = []string{"a"}, nil; members != nil {
+			first.Pools = [][]string{{"a", "b", "shy"}}
+		}
 	}
 	o, err := Open(Config{
-		Store: r.stores[site], Channel: "l1", Site: site, Receiver: "hub", Members: members, Senders: senders,
+		Store: r.stores[site], Channel: "l1", Site: site, Receiver: "hub", Members: members, Senders: senders, Pools: first.Pools,
 		Link: func(to string) (*link.Peer, func(), error) { return r.link(site, to) },
 	})
 	require.NoError(r.t, err)
 	r.t.Cleanup(o.Close)
 	e := end{o, r.t}
-	require.Equal(r.t, post.Event{Kind: post.Roster, Members: members}, e.next())
+	require.Equal(r.t, first, e.next())
 	return e
 }
 
@@ -157,6 +160,18 @@ func TestALetterWaitsForATaskThatIsStarting(t *testing.T) {
 	_, err = peer.Await(t.Context(), nil)
 	require.NoError(t, err)
 	require.Equal(t, "early", string(r.open("b", members).await(post.Letter, "a")))
+}
+
+func TestAReceiptWaitsForItsMemberOrIsMissed(t *testing.T) {
+	r := newRegion(t)
+	hub := r.open("hub", members)
+	hub.Send("a", []byte("early"))
+	a := r.open("a", members)
+	require.Equal(t, "early", string(a.await(post.Letter, "hub")))
+	a.Close()
+	hub.await(post.Lost, "a")
+	hub.Send("a", []byte("to nobody"))
+	r.open("a", members).await(post.Lost, "hub")
 }
 
 func TestAReceiptCostsFewBytesAndNoAnswer(t *testing.T) {
@@ -251,10 +266,10 @@ func TestOnlyMembersAreHeard(t *testing.T) {
 	require.ErrorIs(t, a.takeRequest("b", packet{kind: kindGreet}.encode()), errStranger)
 	a.Send("b", []byte("x"))
 	a.await(post.Lost, "b")
-	a.SetMembers(members)
+	a.SetRoster(members, nil)
 	require.Equal(t, members, a.next().Members)
 	b.reach(a, "now a member")
-	a.SetMembers(members[:1])
+	a.SetRoster(members[:1], nil)
 	a.await(post.Lost, "b")
 	b.Send("a", []byte("no longer"))
 	b.await(post.Lost, "a")

@@ -14,7 +14,7 @@ const (
 // The kinds of packet. One that is a part of a letter has kindPart and any of the flags.
 const (
 	kindGreet  = iota // The end that has dialled listens from now on.
-	kindMissed        // A part has not been taken, and its sender may not know.
+	kindMissed        // A part has been lost, and the other end may not know.
 	kindCredit        // Answers flagAsk.
 	kindBye           // The task has ended.
 
