@@ -14,11 +14,14 @@ import (
 
 // refusal says that a rule would be broken.
 func refusal(pos diag.Pos, tie residency.Tie, way string, args ...any) *diag.Error {
-	why := ""
-	if tie.Widened != "" {
-		why = " (" + tie.Widened + ")"
+	rule := tie.Owner()
+	if at := tie.Pos.String(); at != "" {
+		rule += " at " + at
 	}
-	return diag.Errorf(pos, "%s is bound to its %s by %s%s, but would leave %s", tie.Subject(), tie.Reach, tie.Author(), why, fmt.Sprintf(way, args...))
+	if tie.Widened != "" {
+		rule += " (" + tie.Widened + ")"
+	}
+	return diag.Errorf(pos, "%s is bound to its %s by %s, but would leave %s", tie.Subject(), tie.Reach, rule, fmt.Sprintf(way, args...))
 }
 
 // checkSend returns a *diag.Error if a Send takes bound values too far. readers has the first of each step.
@@ -42,7 +45,7 @@ func (r *rules) checkSend(send *Step, readers []*Step) error {
 		case r.plan.fleetHub != nil && tie.Reach == residency.Region && slices.ContainsFunc(r.plan.Graph.Nodes, isRegional):
 			hint = "in a fleet, regional views and sinks run at the hub; use a LOCAL view or sink, or a hub in region " + from.Region
 		case tie.Reach == residency.Region:
-			hint += "; a hub in region " + from.Region + " could take only that region's values"
+			hint += "; a hub in region " + from.Region + " would do, if no other region had the source"
 		}
 		return refusal(reader.Pos, tie, way+", %s", append(args, route)...).WithHint("%s", hint)
 	}
@@ -53,22 +56,22 @@ func (r *rules) checkSend(send *Step, readers []*Step) error {
 		}
 		switch part, name := send.Bound.Part(i), send.Schema[i].Name; {
 		case part.Key:
-			return refuse(tie, "group by columns that are not bound, or "+stay(tie, reader), "as the key %q of the %s", name, rows)
+			return refuse(tie, "group by columns that are not bound, or "+r.stay(tie, reader), "as the key %q of the %s", name, rows)
 		case part.Counted:
 			return refuse(tie, r.countThere(tie), "%s", part.Way)
 		case part.Way != "":
-			return refuse(tie, "counts, sums, means and variances over windows of a second or more may leave; or "+stay(tie, reader), "%s", part.Way)
+			return refuse(tie, "counts, sums, means and variances may leave, also by windows of a second or more; or "+r.stay(tie, reader), "%s", part.Way)
 		case strings.HasPrefix(name, "$"):
-			return refuse(tie, stay(tie, reader), "in the hidden column %q, which orders the %s", name, rows)
+			return refuse(tie, r.stay(tie, reader), "in the hidden column %q, which orders the %s", name, rows)
 		default:
-			return refuse(tie, rowsHint(tie, reader), "in column %q of the %s", name, rows)
+			return refuse(tie, r.rowsHint(tie, reader), "in column %q of the %s", name, rows)
 		}
 	}
 	if tie, barred := send.Bound.Time.Barring(from, to); barred {
 		return refuse(tie, "only the bounds of windows may leave, so aggregate in a window first", "as the watermark of the %s", rows)
 	}
 	if tie, barred := send.Bound.Origin.Barring(from, to); barred {
-		return refuse(tie, stay(tie, reader), "as the split, line or watermark that goes with each of the %s", rows)
+		return refuse(tie, r.stay(tie, reader), "as the split, line or watermark that goes with each of the %s", rows)
 	}
 	return nil
 }
@@ -80,48 +83,53 @@ func title(n *graph.Node) string {
 	return n.Title()
 }
 
+// scope returns the widest in which a rule holds, and what that stands for. A fleet's regional copies run at its hub.
+func (r *rules) scope(tie residency.Tie) (graph.Scope, residency.Reach) {
+	if tie.Reach == residency.Region && r.plan.fleetHub == nil {
+		return graph.Regional, residency.Region
+	}
+	return graph.Local, residency.Site
+}
+
 // stay says how to have a result written where its values are.
-func stay(tie residency.Tie, reader *graph.Node) string {
-	scope := map[residency.Reach]graph.Scope{residency.Site: graph.Local, residency.Region: graph.Regional}[tie.Reach]
+func (r *rules) stay(tie residency.Tie, reader *graph.Node) string {
+	scope, _ := r.scope(tie)
 	if reader.Name != "" {
 		return fmt.Sprintf("put %s and its sink in a %s task", reader.Title(), scope)
 	}
 	return fmt.Sprintf("write the result where it is, to a sink with 'scope' = '%s'", scope)
 }
 
-func rowsHint(tie residency.Tie, reader *graph.Node) string {
+func (r *rules) rowsHint(tie residency.Tie, reader *graph.Node) string {
 	switch _, sink := reader.Op.(*graph.Sink); {
 	case sink && reader.Scope() == graph.Local:
 		return "give each site all of the sink's sources, so that it can write its own rows"
 	case sink:
-		return "leave the column out, count or sum it, or " + stay(tie, reader)
+		return "leave the column out, count or sum it, or " + r.stay(tie, reader)
 	case reader.Name != "":
-		return stay(tie, reader)
+		return r.stay(tie, reader)
 	}
-	return fmt.Sprintf("if it needs no rows of another %s, put it in a %s VIEW at sites that have all of its sources, and select from that what is not bound",
-		tie.Reach, map[residency.Reach]string{residency.Site: "LOCAL", residency.Region: "REGIONAL"}[tie.Reach])
+	scope, area := r.scope(tie)
+	return fmt.Sprintf("if it needs no rows of another %s, put it in a %s VIEW, give each %[1]s all of its sources, and select from that what is not bound",
+		area, strings.ToUpper(string(scope)))
 }
 
 func (r *rules) countThere(tie residency.Tie) string {
-	if tie.Reach == residency.Region && r.plan.fleetHub == nil {
-		return "the result of each region may leave: add REGION() to GROUP BY, or aggregate in a REGIONAL VIEW"
+	scope, area := r.scope(tie)
+	hint := fmt.Sprintf("the result of each %s may leave: aggregate in a %s VIEW", area, strings.ToUpper(string(scope)))
+	if tie.Site != "" && r.plan.fleetHub != nil { // A site's rule cannot change a fleet's plan.
+		return hint
 	}
-	if tie.Site != "" && r.plan.fleetHub != nil {
-		return "the result of each site may leave: aggregate in a LOCAL VIEW"
-	}
-	return "the result of each site may leave: aggregate in a LOCAL VIEW, or add SITE() to GROUP BY"
+	return fmt.Sprintf("%s, or add %s() to GROUP BY", hint, strings.ToUpper(area.String()))
 }
 
 func codeHint(tie residency.Tie) string {
-	name, owner := "list "+tie.Code, "the rule"
+	name := "list " + tie.Code
 	if strings.Contains(tie.Code, "#") {
 		name = "give it a Name, and list that"
 	}
-	if tie.Site != "" {
-		owner = "the rule of site " + tie.Site
-	}
-	return fmt.Sprintf("all that Go code makes is as bound as what it reads; if %s gives out no bound value, %s in '%s' beside %s",
-		tie.Code, name, residency.CodeOption, owner)
+	return fmt.Sprintf("all that Go code makes is as bound as what it reads; if %s gives out no bound value, %s in '%s' beside the rule of %s",
+		tie.Code, name, residency.CodeOption, tie.Owner())
 }
 
 // checkSink returns a *diag.Error if a sink would hand bound values to a system that nobody has vouched for.
@@ -131,7 +139,8 @@ func checkSink(step *Step, rows residency.Stream) error {
 		if tie, barred := label.Distrusting(name); barred {
 			connector, _ := step.Options.Find("connector")
 			return refusal(step.Node.Pos, tie, "in column %q of sink %q, which %s writes to an outside system", step.Schema[i].Name, name, step.at.site.Name).
-				WithHint("if what connector '%s' writes to is within the %s, list %s in '%s' beside the rule", connector.Value, tie.Reach, name, residency.SinksOption)
+				WithHint("if what connector '%s' writes to is within the %s, list %s in '%s' beside the rule of %s",
+					connector.Value, tie.Reach, name, residency.SinksOption, tie.Owner())
 		}
 	}
 	return nil

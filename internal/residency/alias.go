@@ -80,10 +80,7 @@ func addresses(options option.List, key string, site *topology.Site) []string {
 // overlap reports whether two names may stand for the same thing. Either may have wildcards, or be a folder.
 func overlap(a, b string) bool {
 	const wildcards = "*?[]+#>"
-	inside := func(name, folder string) bool {
-		return strings.HasPrefix(name, folder+"/") || folder == "." && !path.IsAbs(name)
-	}
-	if a == b || inside(a, b) || inside(b, a) {
+	if a == b || (a == "." || b == ".") && path.IsAbs(a) == path.IsAbs(b) || matchesFolder(a, b) || matchesFolder(b, a) {
 		return true
 	}
 	if !strings.ContainsAny(a, wildcards) {
@@ -100,6 +97,17 @@ func overlap(a, b string) bool {
 	wildA, wildB := headA != a, headB != b
 	return wildA && (strings.HasPrefix(headB, headA) || wildB && strings.HasPrefix(headA, headB)) &&
 		(strings.HasSuffix(tailB, tailA) || wildB && strings.HasSuffix(tailA, tailB))
+}
+
+// matchesFolder reports whether the first parts of a pattern match those of a name, as far as both go.
+func matchesFolder(pattern, name string) bool {
+	patterns, names := strings.Split(pattern, "/"), strings.Split(name, "/")
+	for i := range min(len(patterns), len(names)) {
+		if matches, _ := path.Match(patterns[i], names[i]); !matches {
+			return false
+		}
+	}
+	return true
 }
 
 // WritesOutside reports whether a sink's rows go to a system whose place no plan knows.

@@ -206,10 +206,8 @@ func terms(e *expr.Expr) (all []*expr.Expr) {
 func made(n *graph.Node, count int, read Label) []Label {
 	labels := make([]Label, count)
 	for i := range labels {
-		if field := n.Name + "." + n.Schema[i].Name; finishes(n) {
-			labels[i] = read.through(field)
-		} else {
-			labels[i] = read.through(n.Name, field)
+		if labels[i] = read.unless(n.Name + "." + n.Schema[i].Name); !finishes(n) {
+			labels[i] = labels[i].through(n.Name)
 		}
 	}
 	return labels

@@ -57,13 +57,15 @@ func Join(labels ...Label) (all Label) {
 	return all
 }
 
-// through returns the label of what Go code makes of the values. A rule that vouches for it under
-// any of its names no longer holds.
-func (l Label) through(names ...string) (out Label) {
-	for _, tie := range l {
-		if !slices.ContainsFunc(names, func(name string) bool { return trusted(tie.trust.code, name) }) {
-			out = append(out, Tie{tie.Rule, names[0]})
-		}
+// unless returns the ties whose rules do not vouch for some Go code.
+func (l Label) unless(code string) Label {
+	return slices.DeleteFunc(slices.Clone(l), func(tie Tie) bool { return trusted(tie.trust.code, code) })
+}
+
+// through returns the label of what Go code makes of the values.
+func (l Label) through(code string) (out Label) {
+	for _, tie := range l.unless(code) {
+		out = append(out, Tie{tie.Rule, code})
 	}
 	return out
 }
@@ -110,7 +112,7 @@ func Union(width int, streams ...Stream) Stream {
 		for i, l := range s.Columns[:min(width, len(s.Columns))] {
 			all.Columns[i] = Join(all.Columns[i], l)
 		}
-		if all.results == nil {
+		if all.results == nil && s.results != nil {
 			all.parts, all.results = s.parts, make([]Label, len(s.results))
 		}
 		for i, l := range s.results {

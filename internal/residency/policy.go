@@ -68,16 +68,12 @@ func (r *Rule) Subject() string {
 	return fmt.Sprintf("column %q of source %q", r.Column, r.Table)
 }
 
-// Author says who has set the rule, and where.
-func (r *Rule) Author() string {
-	author := "the pipeline"
-	if r.Site != "" {
-		author = "site " + r.Site
+// Owner says who has set the rule.
+func (r *Rule) Owner() string {
+	if r.Site == "" {
+		return "the pipeline"
 	}
-	if at := r.Pos.String(); at != "" {
-		author += " at " + at
-	}
-	return author
+	return "site " + r.Site
 }
 
 // Policy is the rules that one list of options sets. They lack their Table and Site.

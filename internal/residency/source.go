@@ -1,7 +1,6 @@
 package residency
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -69,7 +68,7 @@ func Bind(in Instance, site *topology.Site, others []Instance) (Source, error) {
 	}
 	err := add(in, false)
 	for _, other := range others {
-		if err == nil && other.Name != in.Name && sameData(in.options(), other.options(), site) {
+		if err == nil && other.Name != in.Name && Options(other.options()) != nil && sameData(in.options(), other.options(), site) {
 			err = add(other, true)
 		}
 	}
@@ -139,8 +138,7 @@ func (s *Source) bind(rule Rule, in Instance, foreign bool) (found bool) {
 
 func noColumn(rule Rule, table *graph.Table) error {
 	names := table.Columns.Names()
-	mistake := diag.Errorf(rule.Pos, "the residency rule of %s names %q, which is no stored column of table %q",
-		cmp.Or(rule.Site, "the pipeline"), rule.Column, table.Name)
+	mistake := diag.Errorf(rule.Pos, "the residency rule of %s names %q, which is no stored column of table %q", rule.Owner(), rule.Column, table.Name)
 	outer, _, _ := strings.Cut(strings.ReplaceAll(rule.Column, "[", "."), ".")
 	if i := slices.IndexFunc(names, func(name string) bool { return fold(name) == fold(outer) }); i >= 0 {
 		return mistake.WithHint("a nested column is bound whole, so name %s", names[i])
