@@ -62,7 +62,7 @@ func (s *splitter) findRegions() {
 		s.regions = append(s.regions, d)
 	}
 	if n := s.nodes[first]; s.fleet() {
-		s.plan.Warn(diag.Errorf(n.Pos, "each region's copy of a regional %s runs at %s, as the spokes of a fleet link only to hubs", regionalNoun(n), s.hub.Name).
+		s.plan.Warn(diag.Errorf(n.Pos, "each region's copy of a regional %s runs at %s, as the sites of a fleet send rows only to hubs", regionalNoun(n), s.hub.Name).
 			WithHint("its rows or partials leave their region; use a local %s for those that must not", regionalNoun(n)))
 	}
 }
