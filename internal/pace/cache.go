@@ -17,6 +17,7 @@ const (
 // Outlook is where a pane stands in time.
 type Outlook struct {
 	Elapsed time.Duration // Over which its rows have come.
+	Watched time.Duration // For how long they have been told of at each step.
 	Left    time.Duration // Until it closes. It is negative if that is overdue.
 	Quiet   time.Duration // How long before the close its rows stop coming.
 }
@@ -78,7 +79,7 @@ func (c *Cache) Evict(now time.Time, l Link, o Outlook) Decision {
 	if o.Left <= 0 { // It may close at any moment, or much later.
 		o.Left = step
 	}
-	dirty, clean, unseen := c.classify(now, o.Elapsed)
+	dirty, clean, unseen := c.classify(now, l, o)
 	waiting, open := dirty, max(o.Left-o.Quiet, 0).Seconds()
 	for class := range waiting {
 		waiting[class] += (clean[class] + unseen[class]) * -math.Expm1(-rateOf(class)*open)
@@ -112,7 +113,7 @@ func (c *Cache) Evict(now time.Time, l Link, o Outlook) Decision {
 
 // NextLead returns the lead for a pane like this one, which is complete.
 func (c *Cache) NextLead(now time.Time, l Link, o Outlook) time.Duration {
-	all, clean, _ := c.classify(now, o.Elapsed)
+	all, clean, _ := c.classify(now, l, o)
 	for class, n := range clean {
 		all[class] += n
 	}
@@ -120,7 +121,7 @@ func (c *Cache) NextLead(now time.Time, l Link, o Outlook) time.Duration {
 }
 
 // classify gives each key the class of its rate, and counts the keys, among them those yet to come.
-func (c *Cache) classify(now time.Time, elapsed time.Duration) (dirty, clean, unseen mix) {
+func (c *Cache) classify(now time.Time, l Link, o Outlook) (dirty, clean, unseen mix) {
 	var seen [rareCounts + 1]float64 // How many keys have each count.
 	for _, e := range c.entries {
 		if e.arrivals <= rareCounts {
@@ -133,14 +134,15 @@ func (c *Cache) classify(now time.Time, elapsed time.Duration) (dirty, clean, un
 	for count := range expected {
 		expected[count] = (float64(count+1)*seen[count+1] + priorKeys*float64(count)) / (seen[count] + priorKeys)
 	}
-	span, at, gone := max(elapsed, minStep).Seconds(), now.Sub(c.epoch).Seconds(), 0.0
+	span, at, gone := max(o.Elapsed, minStep).Seconds(), now.Sub(c.epoch).Seconds(), 0.0
+	watched, untold := o.Watched.Seconds(), 1.5*l.Step(o.Left).Seconds() // Other sites tell of arrivals a step late.
 	for i := range c.entries {
 		e := &c.entries[i]
 		rate := float64(e.arrivals) / span
 		if e.arrivals < rareCounts {
 			rate = expected[e.arrivals] / span
 		}
-		if missed := rate * (at - float64(e.seen)); missed > 1 {
+		if missed := rate * (min(at-float64(e.seen), watched) - untold); missed > 1 {
 			odds := goneOdds * math.Exp(missed)
 			if rate /= 1 + odds; odds > 1/goneOdds {
 				gone++

@@ -32,9 +32,9 @@ func (l Link) Room() float64 {
 	return usable * l.BytesPerSecond * max(l.MaxStaleness, minStep).Seconds()
 }
 
-// Step returns how long to wait between two sendings, with so much time left.
+// Step returns how long to wait between two sendings, with so much time left, or overdue.
 func (l Link) Step(left time.Duration) time.Duration {
-	step := max(minStep, seconds(minStepBytes/l.BytesPerSecond), left/stepsLeft)
+	step := max(minStep, seconds(minStepBytes/l.BytesPerSecond), left.Abs()/stepsLeft)
 	if left > minStep && left < step*3/2 {
 		return left
 	}

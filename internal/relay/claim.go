@@ -111,7 +111,7 @@ func (p *point) addDeposit(merger *operator.Merger, src *source, d *deposit, thr
 // release forgets what it has passed on.
 func (p *point) release(through progress.Time) {
 	p.flushed, p.claimed = through, p.station.now
-	p.early.close(through)
+	p.closed(through)
 	for _, src := range p.sources {
 		src.deposits = slices.DeleteFunc(src.deposits, func(d *deposit) bool {
 			if d.from < through {
@@ -154,8 +154,8 @@ func (p *point) sendMerged(merger *operator.Merger, arrived time.Time) (pieces u
 }
 
 // sendEarly merges the instalments of one pane that it has not sent, for the keys that pick chooses by their
-// hashes, and sends them to be staged until the pane's claim.
-func (p *point) sendEarly(pane progress.Time, pick func(hash uint64) bool) error {
+// numbers, and sends them to be staged until the pane's claim.
+func (p *point) sendEarly(pane progress.Time, pick func(key uint32) bool) error {
 	merger, before := p.Merger(), p.counts.Merged
 	var rows []uint32
 	for sh := range p.shares {
@@ -163,8 +163,8 @@ func (p *point) sendEarly(pane progress.Time, pick func(hash uint64) bool) error
 			continue
 		}
 		rows = rows[:0]
-		for row, hash := range sh.hashes {
-			if !sh.sent[row] && pick(hash) {
+		for row, key := range sh.keys {
+			if !sh.sent[row] && pick(key) {
 				rows, sh.sent[row] = append(rows, uint32(row)), true
 			}
 		}

@@ -150,10 +150,13 @@ func (st *Stream) lendThrough(through progress.Time) error {
 		}
 		return in.last <= through
 	})
-	st.divide(through, func(site string, p *piece, _ []uint32) {
+	st.divide(through, func(site string, p *piece, arrivals []uint32) {
+		if st.early.leads[site] == 0 {
+			arrivals = nil
+		}
 		l := loanFor(site)
 		if l.pieces = append(l.pieces, p); st.lease(site) != nil {
-			st.share(site, p, nil)
+			st.share(site, p, arrivals)
 		}
 	})
 	over := span{st.cut, through}

@@ -76,7 +76,7 @@ func (st *Stream) relaying() bool {
 	if s.closed || s.gauge.Down || s.now.Before(st.distrustUntil) {
 		return false
 	}
-	if st.table == nil || st.early.active() {
+	if st.table == nil || st.sendsEarly() {
 		return true
 	}
 	return slices.ContainsFunc(st.table.Points, func(site string) bool { return site != s.Self || len(st.table.Senders) > 0 })
@@ -111,6 +111,7 @@ func (st *Stream) Rows(b *batch.Batch, arrivals []uint32) error {
 
 func (st *Stream) sendPlain(b *batch.Batch) error {
 	st.plainThrough = max(st.plainThrough, slices.Max(panesOf(b)))
+	st.early.plain += int64(b.Len)
 	return st.Out.Rows(b)
 }
 
@@ -123,6 +124,7 @@ func (st *Stream) Advance(to progress.Time) error {
 	st.peak, st.watermark, st.meter.closed, st.arrived = st.watermark, to, true, st.station.Arrived()
 	if plain {
 		st.cut = to
+		st.closed(to)
 		return st.Out.Advance(to)
 	}
 	st.touch()

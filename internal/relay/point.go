@@ -45,10 +45,9 @@ type deposit struct {
 type share struct {
 	*batch.Batch
 	first, last progress.Time
-	// For an instalment: each row's key, the arrivals behind it, and whether it has been sent early.
-	hashes   []uint64
-	arrivals []uint32
-	sent     []bool
+	// For an instalment: the number of each row's key in its pane's cache, and whether it has been sent early.
+	keys []uint32
+	sent []bool
 }
 
 func (p *point) find(site string) *source {
@@ -131,8 +130,7 @@ func (p *point) takeShare(src *source, n note) {
 	}
 	sh.first, sh.last = slices.Min(panesOf(sh.Batch)), slices.Max(panesOf(sh.Batch))
 	if len(n.arrivals) == sh.Len && sh.first == sh.last {
-		sh.hashes, sh.arrivals, sh.sent = slices.Clone(p.hash(sh.Batch)), n.arrivals, make([]bool, sh.Len)
-		p.early.add(sh)
+		p.follow(sh, n.arrivals)
 	}
 	src.loose, p.size = append(src.loose, sh), p.size+sh.Size()
 }

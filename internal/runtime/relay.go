@@ -181,6 +181,7 @@ func (rs *relays) start(ctx context.Context, running *group) {
 		s.sender.outbox.Watch(rs.task.notify)
 		for _, r := range s.streams {
 			r.Resume(s.sender.watermarks[r.index])
+			rs.task.pace(r)
 		}
 	}
 	if rs.post == nil {
