@@ -151,6 +151,18 @@ type Task struct {
 	BacklogBytes int64     `json:"backlog_bytes"` // In its outboxes.
 	Watermark    time.Time `json:"watermark,omitzero"`
 	SwitchAt     time.Time `json:"switch_at,omitzero"` // Where the next version takes over.
+	Relay        *Relay    `json:"coordination,omitempty"`
+}
+
+// Relay says where a task sends its windows' partials, and counts them since it started.
+type Relay struct {
+	Routing string   `json:"routing,omitzero"` // In a phrase.
+	Points  []string `json:"points,omitzero"`  // The sites that merge them.
+	Lent    int64    `json:"lent"`             // Sent to other sites, to be merged there.
+	Taken   int64    `json:"taken"`            // From other sites, and merged here.
+	Merged  int64    `json:"merged"`           // Sent on by this site, as an aggregation point.
+	Early   int64    `json:"early"`            // Those of Merged that left before their window had closed.
+	Resent  int64    `json:"resent"`           // Lent, and then sent directly after all.
 }
 
 // OpenWindow is the earliest window of a task that has not closed, and what it waits for.

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/headwater/headwater/internal/cli/show"
 	"github.com/headwater/headwater/internal/emulate"
 	"github.com/headwater/headwater/internal/human"
 	"github.com/headwater/headwater/internal/rejects"
@@ -95,6 +96,9 @@ func summarize(c *console, report emulate.Report, f *runFlags) {
 	}
 	if len(report.Links) > 0 {
 		c.say("The WAN carried %s, at a cost of %s.", human.Bytes(report.WANBytes), human.Number(report.WANCost))
+	}
+	if partials := show.Partials(report.Relays()); partials != "" {
+		c.say("Partials: %s.", partials)
 	}
 	if files := report.Rejects; len(files) > 0 {
 		where := strings.Join(files[:min(len(files), shownDiscards)], ", ")

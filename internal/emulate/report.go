@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/headwater/headwater/internal/api"
 	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/latency"
 )
@@ -49,6 +50,17 @@ type TaskReport struct {
 	Name  string      `json:"name"`
 	Scope graph.Scope `json:"scope"`
 	Site  string      `json:"site"`
+	Relay *api.Relay  `json:"coordination,omitempty"`
+}
+
+// Relays returns what the tasks that coordinate, or send early, have done.
+func (r Report) Relays() (relays []api.Relay) {
+	for _, task := range r.Tasks {
+		if task.Relay != nil {
+			relays = append(relays, *task.Relay)
+		}
+	}
+	return relays
 }
 
 // Percentiles are in milliseconds, and zero if there were no results.
@@ -91,14 +103,14 @@ func (r *Run) Report() Report {
 	report := Report{Finished: r.allFinished(), Seconds: r.elapsed.Seconds(), Links: []LinkReport{}, Rejects: []string{}, Undelivered: []string{}}
 	report.Rows, _ = r.Progress()
 	for _, supply := range r.plan.Supplies {
-		report.Tasks = append(report.Tasks, TaskReport{supply.Title(), supply.Scope(), supply.Site.Name})
+		report.Tasks = append(report.Tasks, TaskReport{supply.Title(), supply.Scope(), supply.Site.Name, nil})
 		if _, rejected := r.referenceRows(supply); rejected > 0 {
 			report.Rejects = append(report.Rejects, r.reader(supply).Rejects)
 		}
 	}
 	for _, task := range r.tasks {
 		report.Resumed = report.Resumed || task.Resumed()
-		report.Tasks = append(report.Tasks, TaskReport{task.Plan.Name, task.Plan.Scope, task.Plan.Site.Name})
+		report.Tasks = append(report.Tasks, TaskReport{task.Plan.Name, task.Plan.Scope, task.Plan.Site.Name, (*api.Relay)(task.Status().Relay)})
 		for _, c := range task.Plan.Out {
 			if site := c.From.Site.Name; r.tasks[c.To.ID].Awaits(c) && !slices.Contains(report.Undelivered, site) {
 				report.Undelivered = append(report.Undelivered, site)

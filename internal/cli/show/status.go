@@ -35,6 +35,7 @@ func Status(s api.Status, now time.Time, all bool) string {
 	p.tasks(s.Tasks)
 	p.problems(s.Tasks)
 	p.panics(s.Tasks)
+	p.relays(s.Tasks)
 	p.windows(s.Windows, s.Hub)
 	p.alarms(s.Alarms)
 	if len(s.Advice) > 0 {
