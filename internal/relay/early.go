@@ -22,6 +22,8 @@ const (
 	countFrom = 1.0 / 8
 	// minRoundTrip is the least time for which a frame is taken to be on its way, rather than waiting.
 	minRoundTrip = 100 * time.Millisecond
+	// maxTransit bounds how much longer an origin on a thin link waits before it asks after its loans.
+	maxTransit = maxPatience / 3
 )
 
 // unrouted is the table of a stream that must send before the routers have seen a pane.
@@ -305,4 +307,9 @@ func (st *Stream) sendPicked() error {
 	}
 	pane := slices.Min(slices.Collect(maps.Keys(st.early.caches)))
 	return st.point.sendEarly(pane, func(key uint32) bool { return st.early.pick(uint64(key)) })
+}
+
+// transit returns how long its loans would take on its own link. A point is hardly late before that.
+func (st *Stream) transit() time.Duration {
+	return time.Duration(min(float64(st.held)/st.uplink().BytesPerSecond, maxTransit.Seconds()) * float64(time.Second))
 }

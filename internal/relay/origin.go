@@ -197,7 +197,7 @@ func (st *Stream) distrust() {
 // chase asks the points whose loans have no receipt, and those of the table that are down.
 func (st *Stream) chase() {
 	s := st.station
-	if len(st.loans) > 0 && st.mayAsk(latest(st.loans[0].made, st.receipted), &st.chased) {
+	if len(st.loans) > 0 && st.mayAsk(askAfter+st.transit(), latest(st.loans[0].made, st.receipted), &st.chased) {
 		var asked []string
 		for _, l := range st.loans {
 			if !slices.Contains(asked, l.point) && s.reaches(l.point) {

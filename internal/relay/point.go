@@ -260,7 +260,7 @@ func (p *point) awaits(src *source, since time.Time) bool {
 	if s.alarm.due(s.now, since.Add(maxPatience)) {
 		return false
 	}
-	if p.mayAsk(since, &src.asked) {
+	if p.mayAsk(askAfter, since, &src.asked) {
 		p.ask(src.site, note{kind: noteWaiting})
 	}
 	return true

@@ -81,14 +81,14 @@ func (st *Stream) tell(to string, n note) {
 	}
 }
 
-// mayAsk reports whether askAfter has passed since a time and since the last question, which is then now.
-func (st *Stream) mayAsk(since time.Time, last *time.Time) bool {
+// mayAsk reports whether an interval has passed since a time and since the last question, which is then now.
+func (st *Stream) mayAsk(interval time.Duration, since time.Time, last *time.Time) bool {
 	s := st.station
-	if !s.alarm.due(s.now, latest(since, *last).Add(askAfter)) {
+	if !s.alarm.due(s.now, latest(since, *last).Add(interval)) {
 		return false
 	}
 	*last = s.now
-	s.alarm.set(s.now.Add(askAfter))
+	s.alarm.set(s.now.Add(interval))
 	return true
 }
 
