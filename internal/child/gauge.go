@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/headwater/headwater/internal/link"
+	"github.com/headwater/headwater/internal/pause"
 	"github.com/headwater/headwater/internal/runtime"
 )
 
@@ -58,7 +59,7 @@ type outbox struct {
 	*channel
 	on       uint32
 	latest   atomic.Pointer[reading]
-	watchers link.Watchers
+	watchers pause.Watchers
 }
 
 func (c *channel) openOutbox(index int) (runtime.Outbox, error) {

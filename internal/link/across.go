@@ -43,7 +43,7 @@ func askAcross(ctx context.Context, store *nats.Conn, name, verb string, body []
 			}
 		}
 	}()
-	return asker{e, subject, newWindow(topology.Link{}), newWindow(topology.Link{})}.ask(ctx, verb, body)
+	return asker{e, subject, newQueue(topology.Link{}, nil), newQueue(topology.Link{}, nil)}.ask(ctx, verb, body)
 }
 
 // findRelay returns the subject on which a node's relay takes steps.

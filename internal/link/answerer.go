@@ -2,11 +2,15 @@ package link
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
 	"time"
+
+	"github.com/headwater/headwater/internal/budget"
+	"github.com/headwater/headwater/internal/topology"
 )
 
 // What one connection can make the other end hold.
@@ -16,6 +20,8 @@ const (
 	maxHeldBytes = 4 * MaxBodyBytes
 	// transferLife is how long a transfer that nobody touches is kept.
 	transferLife = time.Minute
+	// writeDelay is how long a reply may take to be written, and so counted.
+	writeDelay = 100 * time.Millisecond
 )
 
 var errNoTransfer = errors.New("a part of the ask was lost or came too late: try again")
@@ -24,6 +30,7 @@ var errNoTransfer = errors.New("a part of the ask was lost or came too late: try
 type answerer struct {
 	ctx    context.Context // Ends with the connection.
 	handle func(ctx context.Context, verb string, body []byte) ([]byte, error)
+	meter  *budget.Meter
 
 	mu        sync.Mutex
 	handlers  int
@@ -45,7 +52,7 @@ func (a *answerer) take(request []byte, respond func([]byte, error)) {
 	case s.kind == stepPut:
 		respond(nil, a.put(s.transfer, s.offset, s.data))
 	case s.kind == stepGet:
-		respond(a.get(s.transfer, s.offset))
+		a.give(s, respond)
 	case s.kind == stepForget:
 		a.remove(s.transfer)
 		respond(nil, nil)
@@ -132,7 +139,26 @@ func (a *answerer) put(id uint64, offset int, data []byte) error {
 	return nil
 }
 
-func (a *answerer) get(id uint64, offset int) ([]byte, error) {
+// give answers a stepGet, as soon as the cap allows.
+func (a *answerer) give(s step, respond func([]byte, error)) {
+	size := partBytes
+	if len(s.data) == 2 {
+		size = min(int(binary.LittleEndian.Uint16(s.data)), size)
+	}
+	part, err := a.get(s.transfer, s.offset, size)
+	if err != nil || a.meter == nil {
+		respond(part, err)
+		return
+	}
+	go func() { // Only a node has a meter, and its hub's window bounds these.
+		if paid, err := a.meter.Await(a.ctx, len(part), topology.Control); err == nil {
+			respond(part, nil)
+			time.AfterFunc(writeDelay, paid)
+		}
+	}()
+}
+
+func (a *answerer) get(id uint64, offset, size int) ([]byte, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	t := a.transfers[id]
@@ -140,7 +166,7 @@ func (a *answerer) get(id uint64, offset int) ([]byte, error) {
 		return nil, errNoTransfer
 	}
 	t.expiry.Reset(transferLife)
-	return t.data[offset:min(offset+partBytes, len(t.data))], nil
+	return t.data[offset:min(offset+size, len(t.data))], nil
 }
 
 func (a *answerer) remove(id uint64) []byte {

@@ -2,22 +2,25 @@ package link
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
 	"time"
+
+	"github.com/headwater/headwater/internal/topology"
 )
 
 const (
-	// wholeBytes is the most that travels in one message, ahead of all that waits for a window.
+	// wholeBytes is the most that travels in one message, ahead of all that waits in a queue.
 	wholeBytes = 4 << 10
-	partBytes  = 32 << 10
+	partBytes  = 32 << 10 // The most of a body or reply in one step.
 )
 
 // asker is the asking end of asks.
 type asker struct {
 	exchange *exchange
 	subject  string
-	out, in  *window
+	out, in  *queue
 }
 
 func (a asker) ask(ctx context.Context, verb string, body []byte) ([]byte, error) {
@@ -34,9 +37,15 @@ func (a asker) ask(ctx context.Context, verb string, body []byte) ([]byte, error
 			a.forget(question.transfer)
 			return nil, err
 		}
+	} else if p := priorityOf(ctx, topology.Control); p != topology.Control {
+		paid, err := a.out.meter.Await(ctx, len(body), p)
+		if err != nil {
+			return nil, err
+		}
+		paid() // The reply may take long, and is counted when it comes.
 	}
 	began := time.Now()
-	reply, err := a.exchange.call(ctx, a.subject, question.encode(), nil, 0).wait(ctx)
+	reply, err := a.exchange.call(a.subject, question.encode()).wait(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -62,47 +71,39 @@ func checkSize(what string, data []byte) error {
 }
 
 func (a asker) put(ctx context.Context, transfer uint64, body []byte) error {
-	return inParts(ctx, len(body), func(from, to int) *Call {
-		part := step{kind: stepPut, transfer: transfer, offset: from, data: body[from:to]}
-		return a.exchange.call(ctx, a.subject, part.encode(), a.out, to-from)
-	}, func([]byte) {})
+	return a.transfer(ctx, a.out, len(body), func(from, to int, done func([]byte, error)) {
+		a.exchange.request(a.subject, step{kind: stepPut, transfer: transfer, offset: from, data: body[from:to]}.encode(), done)
+	})
 }
 
 func (a asker) get(ctx context.Context, transfer uint64, size int) ([]byte, error) {
-	reply := make([]byte, 0, size)
-	err := inParts(ctx, size, func(from, to int) *Call {
-		return a.exchange.call(ctx, a.subject, step{kind: stepGet, transfer: transfer, offset: from}.encode(), a.in, to-from)
-	}, func(part []byte) { reply = append(reply, part...) })
-	if err == nil && len(reply) != size {
-		err = errMalformed
+	reply := make([]byte, size)
+	fetch := func(from, to int, done func([]byte, error)) {
+		wanted := step{kind: stepGet, transfer: transfer, offset: from, data: binary.LittleEndian.AppendUint16(nil, uint16(to-from))}
+		a.exchange.request(a.subject, wanted.encode(), func(part []byte, err error) {
+			if len(part) > to-from { // An older build ignores the size.
+				a.in.setCoarse()
+			}
+			if copy(reply[from:to], part) < to-from && err == nil {
+				err = errMalformed
+			}
+			done(nil, err)
+		})
 	}
-	if err != nil {
+	if err := a.transfer(ctx, a.in, size, fetch); err != nil {
 		return nil, err
 	}
 	return reply, nil
 }
 
-func (a asker) forget(transfer uint64) {
-	a.exchange.request(a.subject, step{kind: stepForget, transfer: transfer}.encode(), func([]byte, error) {})
+func (a asker) transfer(ctx context.Context, q *queue, size int, send func(from, to int, done func([]byte, error))) error {
+	if err := q.meter.Expect(ctx, size, priorityOf(ctx, topology.Normal)); err != nil {
+		return err
+	}
+	_, err := q.add(ctx, "", size, send).wait(ctx)
+	return err
 }
 
-// inParts makes a call for each part of size bytes, and takes their replies in order.
-func inParts(ctx context.Context, size int, call func(from, to int) *Call, take func([]byte)) error {
-	var flight []*Call
-	for from := 0; from < size || len(flight) > 0; {
-		if from < size && (len(flight) == 0 || !flight[0].Ended()) {
-			flight = append(flight, call(from, min(from+partBytes, size)))
-			from += partBytes
-			if ctx.Err() == nil {
-				continue
-			}
-		}
-		reply, err := flight[0].wait(ctx)
-		if err != nil {
-			return err
-		}
-		take(reply)
-		flight[0], flight = nil, flight[1:]
-	}
-	return nil
+func (a asker) forget(transfer uint64) {
+	a.exchange.request(a.subject, step{kind: stepForget, transfer: transfer}.encode(), func([]byte, error) {})
 }

@@ -1,7 +1,6 @@
 package link
 
 import (
-	"context"
 	"encoding/hex"
 	"errors"
 	"strings"
@@ -71,14 +70,6 @@ func (c *Counter) Notify(site string, data []byte) {
 // Close stops taking requests.
 func (c *Counter) Close() {
 	_, _ = c.requests.Unsubscribe(), c.gone.Unsubscribe() // They fail only if there is nothing left to stop.
-}
-
-// Rush is Send, but a small request passes all that wait for room. The caller bounds how many are open.
-func (s *Session) Rush(ctx context.Context, channel string, data []byte) *Call {
-	if len(data) > wholeBytes {
-		return s.Send(ctx, channel, data)
-	}
-	return s.asker.exchange.call(ctx, subjectChannel+channel, data, nil, 0)
 }
 
 // Current returns the session, which is nil while there is none, and a channel that is closed when that

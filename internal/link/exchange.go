@@ -18,6 +18,7 @@ var errBusy = errors.New("the link has too many requests on their way: try again
 // Call is a request on its way.
 type Call struct {
 	Done  chan struct{} // Closed once Reply or Err is set.
+	Left  chan struct{} // Of Send only. Closed once the request waits for the link no longer.
 	Reply []byte
 	Err   error
 }
@@ -81,20 +82,10 @@ func (e *exchange) request(subject string, data []byte, done func([]byte, error)
 	return id
 }
 
-// call is request for a caller that waits. If w is not nil, the request first waits for room there
-// for bytes. A call that w has let in stays counted until its reply, even if ctx has ended.
-func (e *exchange) call(ctx context.Context, subject string, data []byte, w *window, bytes int) *Call {
+// call is request for a caller that waits.
+func (e *exchange) call(subject string, data []byte) *Call {
 	c := &Call{Done: make(chan struct{})}
-	if w == nil {
-		e.request(subject, data, c.finish)
-	} else if leave, err := w.enter(ctx, bytes); err != nil {
-		c.finish(nil, err)
-	} else {
-		e.request(subject, data, func(reply []byte, err error) {
-			leave(err == nil)
-			c.finish(reply, err)
-		})
-	}
+	e.request(subject, data, c.finish)
 	return c
 }
 

@@ -11,6 +11,9 @@ const version = 1
 
 func encodeHello(boot string) []byte { return append([]byte{version}, boot...) }
 
+// takesPieces is the reply of a hub that knows subjectPiece. That of an older one is empty.
+const takesPieces = 1
+
 func parseHello(data []byte) (boot string, err error) {
 	switch {
 	case len(data) > 0 && data[0] != version:
@@ -75,7 +78,7 @@ const (
 	stepWhole  = iota // A verb and its body, or a reply.
 	stepPut           // The part of a body at offset.
 	stepHeld          // A verb whose body, or a reply, is a transfer of offset bytes.
-	stepGet           // Asks for the part of a reply at offset.
+	stepGet           // Asks for the part of a reply at offset. Its data, if any, is the size (2 bytes).
 	stepForget        // Ends a transfer.
 )
 

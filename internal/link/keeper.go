@@ -5,6 +5,8 @@ import (
 	"errors"
 	"math/rand/v2"
 	"time"
+
+	"github.com/headwater/headwater/internal/topology"
 )
 
 // A peer dials again after one to two times a wait, which doubles with each failure.
@@ -12,6 +14,7 @@ const (
 	firstWait   = 75 * time.Millisecond
 	longestWait = 1500 * time.Millisecond
 	refusalWait = 10 * time.Second
+	thriftyWait = 5 * time.Minute // After a refusal, once the budget is spent.
 	// steadyTime is how long a link must have been up for the wait to start afresh.
 	steadyTime = 5 * time.Second
 )
@@ -95,9 +98,9 @@ func (k *keeper) check() (rest time.Duration) {
 func (k *keeper) start() *Session {
 	s := &Session{stirred: k.stirred, listeners: map[string]*func([]byte){}}
 	s.ctx, s.end = context.WithCancelCause(k.ctx)
-	s.asker = asker{subject: subjectAsk, out: newWindow(k.config.Link), in: newWindow(k.config.Link)}
+	s.asker = asker{subject: subjectAsk, out: newQueue(k.config.Link, k.config.Meter), in: newQueue(k.config.Link, k.config.Meter)}
 	s.asker.out.capacity = &k.capacity
-	s.answerer.ctx, s.answerer.handle = s.ctx, k.config.Handle
+	s.answerer.ctx, s.answerer.handle, s.answerer.meter = s.ctx, k.config.Handle, k.config.Meter
 	k.running++
 	k.urged = false
 	go func() {
@@ -137,7 +140,9 @@ func (k *keeper) putOff(cause error) {
 	}
 	wait := k.wait
 	if _, refused := errors.AsType[*Refusal](cause); refused {
-		wait = refusalWait
+		if wait = refusalWait; k.config.Meter.Holds(topology.High) {
+			wait = thriftyWait
+		}
 	}
 	if !k.urged {
 		k.due, k.wait = time.Now().Add(wait+rand.N(wait)), min(2*k.wait, longestWait)

@@ -32,6 +32,7 @@ const (
 	subjectPulse   = "p" // It only shows that the link is alive.
 	subjectResume  = "r" // A pause has ended.
 	subjectChannel = "c" // The channel's name follows.
+	subjectPiece   = "k" // So does it here.
 )
 
 var (

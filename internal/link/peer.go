@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/headwater/headwater/internal/budget"
+	"github.com/headwater/headwater/internal/pause"
 	"github.com/headwater/headwater/internal/topology"
 )
 
@@ -17,6 +19,8 @@ type PeerConfig struct {
 	Boot string // Up to 120 bytes that tell this process from others of the node.
 	// Link is where windows and time-outs start. It may be zero, as they adapt.
 	Link topology.Link
+	// Meter, if not nil, says when bulk may go. Dial must have it count the connection.
+	Meter *budget.Meter
 	// Handle answers the hub's asks, up to 64 at once. Its context ends with the connection. The
 	// reply must not change afterwards.
 	Handle  func(ctx context.Context, verb string, body []byte) ([]byte, error)
@@ -40,7 +44,7 @@ type Peer struct {
 
 	down     atomic.Bool // The link has failed or stalled.
 	capacity capacity
-	watchers Watchers
+	watchers pause.Watchers
 
 	mu      sync.Mutex
 	state   State
@@ -57,6 +61,9 @@ func Dial(c PeerConfig) *Peer {
 	p.ctx, p.end = context.WithCancel(context.Background())
 	go func() {
 		defer close(p.ended)
+		c.Meter.AddLinks(1)
+		defer c.Meter.AddLinks(-1)
+		defer c.Meter.Watch(p.watchers.Wake)()
 		newKeeper(p).run()
 		p.set(nil, ErrClosed)
 	}()
@@ -71,6 +78,9 @@ func (p *Peer) Ask(ctx context.Context, verb string, body []byte) ([]byte, error
 	if s == nil {
 		return nil, disconnected(why)
 	}
+	ctx, cancel := context.WithCancelCause(ctx) // It may wait for the meter.
+	defer cancel(nil)
+	defer context.AfterFunc(s.ctx, func() { cancel(disconnected(context.Cause(s.ctx))) })()
 	return s.asker.ask(ctx, verb, body)
 }
 
@@ -100,10 +110,17 @@ func (p *Peer) State() State {
 	return p.state
 }
 
-// Gauge returns how the link stands, but for Unsent.
-func (p *Peer) Gauge() Gauge {
-	return Gauge{Down: p.down.Load(), BytesPerSecond: leastRate(float64(p.config.Link.BitsPerSecond)/8, p.capacity.read())}
+// Gauge returns how the link stands for a priority, but for Unsent.
+func (p *Peer) Gauge(priority topology.Priority) Gauge {
+	c := &p.config
+	return Gauge{
+		Down:           p.down.Load() || c.Meter.Holds(priority),
+		BytesPerSecond: leastRate(float64(c.Link.BitsPerSecond)/8, float64(c.Meter.Allowance().RateCap)/8, p.capacity.read()),
+	}
 }
+
+// Meter returns that of PeerConfig.
+func (p *Peer) Meter() *budget.Meter { return p.config.Meter }
 
 // Watch calls wake, which must not block, whenever the gauge's Down may have changed, until stop is called.
 func (p *Peer) Watch(wake func()) (stop func()) { return p.watchers.Add(wake) }

@@ -47,6 +47,7 @@ type relay struct {
 	answerer answerer
 	hello    chan *nats.Msg // The first only.
 	greeted  bool           // Belongs to take.
+	pieces   pieces         // So does this.
 
 	ports     *exchange
 	portBytes atomic.Int64 // Of the requests that ports have not answered.
@@ -54,6 +55,7 @@ type relay struct {
 
 func newRelay(s *Server, conn net.Conn, c Caller) *relay {
 	r := &relay{server: s, conn: conn, name: findSubject(c.Site, c.Node), prefix: "link.relay." + rand.Text() + ".", hello: make(chan *nats.Msg, 1)}
+	r.pieces = pieces{}
 	r.caller.Store(&c)
 	r.ctx, r.end = context.WithCancelCause(context.Background())
 	r.ports = newExchange(s.store, r.prefix)
@@ -91,7 +93,7 @@ func (r *relay) serve(pumps *sync.WaitGroup) error {
 		return err
 	}
 	defer r.client.Close()
-	r.asker = asker{newExchange(r.client, ""), subjectAsk, newWindow(topology.Link{}), newWindow(topology.Link{})}
+	r.asker = asker{newExchange(r.client, ""), subjectAsk, newQueue(topology.Link{}, nil), newQueue(topology.Link{}, nil)}
 	defer r.asker.exchange.close(ErrNotConnected)
 	if err := errors.Join(receive(r.client, r.take), r.client.FlushTimeout(admitTimeout)); err != nil {
 		return err
@@ -111,7 +113,7 @@ func (r *relay) serve(pumps *sync.WaitGroup) error {
 	if err == nil {
 		err = r.serveStore(func() {
 			deadline.Stop()
-			respond(nil, nil)
+			respond([]byte{takesPieces}, nil)
 		})
 	}
 	if respond != nil && !r.admitted.Load() {
@@ -195,6 +197,15 @@ func (r *relay) take(m *nats.Msg) {
 		r.answerer.take(m.Data, respond)
 	case isChannel:
 		if err := r.forward(channel, m.Data, respond); err != nil {
+			respond(nil, err)
+		}
+	case strings.HasPrefix(m.Subject, subjectPiece):
+		channel = m.Subject[len(subjectPiece):]
+		request, err := r.pieces.add(channel, m.Data)
+		if request != nil {
+			err = r.forward(channel, request, respond)
+		}
+		if request == nil || err != nil {
 			respond(nil, err)
 		}
 	default:

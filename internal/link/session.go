@@ -37,12 +37,6 @@ type Session struct {
 // Done is closed when the session has ended.
 func (s *Session) Done() <-chan struct{} { return s.ctx.Done() }
 
-// Send makes a request of the hub's port for a channel, once the link has room for it or ctx ends.
-// The call fails if the port is not open, is paused or does not answer, or the session ends.
-func (s *Session) Send(ctx context.Context, channel string, data []byte) *Call {
-	return s.asker.exchange.call(ctx, subjectChannel+channel, data, s.asker.out, len(data))
-}
-
 // Listen gives a channel's notices to notice, which must not block, until stop is called. An empty
 // notice says that a request which failed may succeed.
 func (s *Session) Listen(channel string, notice func([]byte)) (stop func()) {
@@ -77,7 +71,10 @@ func (s *Session) run(c PeerConfig, admitted func()) error {
 	}
 	s.asker.exchange = newExchange(client, "")
 	s.end(s.converse(c.Boot, admitted))
-	s.asker.exchange.close(disconnected(context.Cause(s.ctx)))
+	err = disconnected(context.Cause(s.ctx))
+	s.asker.out.close(err)
+	s.asker.in.close(err)
+	s.asker.exchange.close(err)
 	s.answerer.close()
 	client.Close()
 	return context.Cause(s.ctx)
@@ -88,9 +85,12 @@ func (s *Session) converse(boot string, admitted func()) error {
 		return err
 	}
 	began := time.Now()
-	hello := s.asker.exchange.call(s.ctx, subjectHello, encodeHello(boot), nil, 0)
-	if _, err := hello.wait(s.ctx); err != nil {
+	reply, err := s.asker.exchange.call(subjectHello, encodeHello(boot)).wait(s.ctx)
+	if err != nil {
 		return err
+	}
+	if len(reply) == 0 || reply[0]&takesPieces == 0 {
+		s.asker.out.setCoarse()
 	}
 	s.asker.observe(time.Since(began))
 	admitted()

@@ -19,6 +19,7 @@ import (
 
 	"github.com/headwater/headwater/internal/broker"
 	"github.com/headwater/headwater/internal/link"
+	"github.com/headwater/headwater/internal/topology"
 )
 
 // MaxFrameBytes is the size of the largest frame.
@@ -33,8 +34,9 @@ var (
 
 // Channel names one ordered flow of frames.
 type Channel struct {
-	ID       string // Of a-z, 0-9 and '-', and unique among those of From. Each message carries it.
-	From, To string // Sites.
+	ID       string            // Of a-z, 0-9 and '-', and unique among those of From. Each message carries it.
+	From, To string            // Sites.
+	Priority topology.Priority // Only the sender needs it.
 }
 
 // OutboxStream returns the name of the channel's stream at the sender.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/headwater/headwater/internal/broker"
 	"github.com/headwater/headwater/internal/link"
+	"github.com/headwater/headwater/internal/pause"
 )
 
 // maxFreshMessages is how many new messages wait in memory, which spares a shipper that is
@@ -23,7 +24,7 @@ const wakeEvery = 250 * time.Millisecond
 type Outbox struct {
 	channel        Channel
 	peer           *link.Peer
-	watchers       link.Watchers
+	watchers       pause.Watchers
 	woke           time.Time // The shipper's.
 	stream         box
 	limit          uint64
@@ -290,7 +291,7 @@ func (o *Outbox) Unsent() bool {
 
 // Gauge returns how the link stands. Any goroutine may call it.
 func (o *Outbox) Gauge() link.Gauge {
-	g := o.peer.Gauge()
+	g := o.peer.Gauge(o.channel.Priority)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.arrived.seq < o.last.seq {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/headwater/headwater/internal/link"
+	"github.com/headwater/headwater/internal/topology"
 )
 
 // A notice can be lost within a hub, so a shipper that waits for one sends a hello now and then.
@@ -18,12 +19,16 @@ const (
 	idleRecheck = 5 * time.Minute
 )
 
+// queueBytes is how much a shipper keeps waiting for the link, so that it never misses its turn.
+const queueBytes = 4 * partBytes
+
 // ship sends an outbox's messages over each of the peer's sessions in turn.
 func ship(o *Outbox, peer *link.Peer) (err error) {
 	var current *link.Session
+	ctx := link.WithPriority(o.life.ctx, o.channel.Priority)
 	for err == nil {
 		if current, err = peer.Await(o.life.ctx, current); err == nil {
-			err = (&shipper{outbox: o, session: current, noticed: newWakeup()}).run()
+			err = (&shipper{ctx: ctx, outbox: o, session: current, noticed: newWakeup()}).run()
 		}
 	}
 	return err
@@ -34,6 +39,7 @@ func ship(o *Outbox, peer *link.Peer) (err error) {
 // It starts out of step, and falls out of step on any failure. It then sends nothing but a hello.
 // The status that answers it takes all earlier messages into account, and puts it in step again.
 type shipper struct {
+	ctx     context.Context // The outbox's, with its priority.
 	outbox  *Outbox
 	session *link.Session
 
@@ -50,9 +56,11 @@ type shipper struct {
 	inboxLimit uint64
 	acked      uint64
 	sent       point
-	flight     []flying // Sent after acked.
-	restart    bool     // The next message does not continue the inbox.
-	restartAt  uint64   // The offset before the last that did not.
+	flight     []flying        // Sent after acked.
+	queued     []flying        // Those that may still wait for the link.
+	room       <-chan struct{} // Not nil while send waits for it.
+	restart    bool            // The next message does not continue the inbox.
+	restartAt  uint64          // The offset before the last that did not.
 }
 
 type flying struct {
@@ -62,7 +70,6 @@ type flying struct {
 
 // run returns nil when the session ends.
 func (s *shipper) run() (err error) {
-	ctx := s.outbox.life.ctx
 	defer s.session.Listen(s.outbox.channel.ID, s.listen)()
 	timer := time.NewTimer(idleRecheck)
 	defer timer.Stop()
@@ -77,6 +84,8 @@ func (s *shipper) run() (err error) {
 		}
 		select {
 		case <-answered:
+		case <-s.room:
+			s.room = nil
 		case <-s.noticed:
 		case <-s.outbox.added:
 			if s.inStep && answered == nil {
@@ -86,8 +95,8 @@ func (s *shipper) run() (err error) {
 			s.greet()
 		case <-s.session.Done():
 			return nil
-		case <-ctx.Done():
-			return context.Cause(ctx)
+		case <-s.ctx.Done():
+			return context.Cause(s.ctx)
 		}
 		err = s.work()
 	}
@@ -123,8 +132,26 @@ func (s *shipper) awaited() *link.Call {
 	return s.hello
 }
 
+// queueFull returns nil, or else what is closed when the link's queue has room for another message.
+func (s *shipper) queueFull() <-chan struct{} {
+	for len(s.queued) > 0 {
+		select {
+		case <-s.queued[0].call.Left:
+			s.queued[0], s.queued = flying{}, s.queued[1:]
+		default:
+			if s.sent.offset-s.queued[0].offset >= queueBytes {
+				return s.queued[0].call.Left
+			}
+			return nil
+		}
+	}
+	return nil
+}
+
 func (s *shipper) patience() time.Duration {
 	switch {
+	case s.outbox.peer.Meter().Holds(s.outbox.channel.Priority): // Hellos would spend the reserve.
+		return idleRecheck
 	case !s.inStep:
 		return s.retry
 	case s.outbox.Unsent() || s.outbox.full():
@@ -133,18 +160,16 @@ func (s *shipper) patience() time.Duration {
 	return idleRecheck
 }
 
-func (s *shipper) request(kind byte, data []byte) *link.Call {
-	return s.session.Send(s.outbox.life.ctx, s.outbox.channel.ID, append([]byte{kind}, data...))
-}
-
 func (s *shipper) greet() {
-	s.inStep, s.flight = false, nil
-	s.hello = s.request(requestHello, control{limit: s.outbox.limit}.encode())
+	s.inStep, s.flight, s.queued = false, nil, nil
+	s.session.Withdraw(s.outbox.channel.ID)
+	s.hello = s.session.Rush(link.WithPriority(s.ctx, topology.Control), s.outbox.channel.ID, append([]byte{requestHello}, control{limit: s.outbox.limit}.encode()...))
 }
 
 // fail puts off the next hello.
 func (s *shipper) fail() {
 	s.inStep, s.flight, s.hello = false, nil, nil
+	s.session.Withdraw(s.outbox.channel.ID)
 	s.retry = min(max(2*s.retry, firstRetry), blockedRecheck)
 }
 
@@ -226,6 +251,9 @@ func (s *shipper) send() (more bool, err error) {
 	if s.sent.seq == last.seq || full && !s.sent.more && !s.restart {
 		return false, nil
 	}
+	if s.room = s.queueFull(); s.room != nil {
+		return false, nil
+	}
 	m, err := s.outbox.take(s.sent.seq + 1)
 	switch {
 	case s.outbox.stream.skips(err):
@@ -242,7 +270,8 @@ func (s *shipper) send() (more bool, err error) {
 		if s.restart {
 			kind, s.restart, s.restartAt = requestRestart, false, m.offset-cost(m.data)
 		}
-		s.sent, s.flight = m.point, append(s.flight, flying{m.point, s.request(kind, m.encoded)})
+		f := flying{m.point, s.session.Send(s.ctx, s.outbox.channel.ID, append([]byte{kind}, m.encoded...))}
+		s.sent, s.flight, s.queued = m.point, append(s.flight, f), append(s.queued, f)
 	}
 	return true, nil
 }
