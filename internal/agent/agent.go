@@ -17,11 +17,12 @@ import (
 	"time"
 
 	"github.com/headwater/headwater/internal/api"
+	"github.com/headwater/headwater/internal/budget"
 	"github.com/headwater/headwater/internal/fleet"
 	"github.com/headwater/headwater/internal/identity"
 	"github.com/headwater/headwater/internal/journal"
-	"github.com/headwater/headwater/internal/link"
 	"github.com/headwater/headwater/internal/nodeconfig"
+	"github.com/headwater/headwater/internal/pause"
 	"github.com/headwater/headwater/internal/program"
 	"github.com/headwater/headwater/internal/runtime"
 	"github.com/headwater/headwater/internal/twin"
@@ -52,6 +53,7 @@ type Config struct {
 	Host        *runtime.Host
 	Journal     *journal.Journal
 	Hubs        Hubs
+	Meter       *budget.Meter // From OpenMeter. Hubs has it count its connections.
 	// Assigned hears of each new assignment.
 	Assigned func(*fleet.Assignment)
 	// Removed is called, perhaps often, once the first hub says that the site goes on without this node.
@@ -82,7 +84,7 @@ type Agent struct {
 	binaries binaries
 
 	beatNow, replan signal
-	reassigned      link.Watchers
+	reassigned      pause.Watchers
 
 	adopting sync.Mutex
 	unsaved  bool // Under adopting.
@@ -90,6 +92,7 @@ type Agent struct {
 	mu         sync.Mutex
 	assignment *fleet.Assignment // Nil until there is one.
 	roundTrips map[string]float64
+	budget     *api.Budget // What the report says. It is never changed.
 	diskFull   bool
 	foreman    *foreman // Nil while the store is closed.
 }
@@ -213,7 +216,7 @@ func (a *Agent) DiskFull() bool {
 
 func (a *Agent) report() *fleet.Report {
 	a.mu.Lock()
-	report := &fleet.Report{Offer: a.Offer, Region: a.Settings.Region, Build: a.Build, RoundTripMS: maps.Clone(a.roundTrips)}
+	report := &fleet.Report{Offer: a.Offer, Region: a.Settings.Region, Build: a.Build, RoundTripMS: maps.Clone(a.roundTrips), Budget: a.budget}
 	f := a.foreman
 	a.mu.Unlock()
 	if report.Alarms = a.Alarms.list(); f != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/headwater/headwater/internal/link"
 	"github.com/headwater/headwater/internal/pause"
 	"github.com/headwater/headwater/internal/program"
+	"github.com/headwater/headwater/internal/topology"
 )
 
 const (
@@ -107,6 +108,7 @@ func (d *download) try(ctx context.Context) error {
 			switch err := d.pull(ctx, stored); {
 			case errors.Is(err, link.ErrNotConnected):
 				hitch = "there is no link to " + d.Home
+			case link.Expired(err): // It has waited for the budget.
 			case err != nil && !errors.Is(err, broker.ErrConflict):
 				return err
 			case stored.Whole():
@@ -154,7 +156,7 @@ func (d *download) pull(ctx context.Context, stored *program.Stored) error {
 			asked = append(asked, d.ask(ctx, peer, stored.Have+len(asked)))
 		}
 		began := time.Now()
-		if <-asked[0].Done; asked[0].Err != nil {
+		if d.await(asked[0], stored); asked[0].Err != nil {
 			return asked[0].Err
 		}
 		if ahead = 1; stored.Have > 0 && time.Since(began) < quickChunk {
@@ -173,12 +175,28 @@ func (d *download) pull(ctx context.Context, stored *program.Stored) error {
 	return nil
 }
 
+// await waits for a chunk, and says meanwhile if the budget holds it up.
+func (d *download) await(call *link.Call, stored *program.Stored) {
+	for {
+		select {
+		case <-call.Done:
+			return
+		case <-time.After(downloadPoll):
+			d.say(stored, d.Meter.Why(topology.Normal))
+		}
+	}
+}
+
 func (d *download) ask(ctx context.Context, peer *link.Peer, chunk int) *link.Call {
 	call := &link.Call{Done: make(chan struct{})}
 	go func() {
 		defer close(call.Done)
-		ctx, cancel := context.WithTimeout(ctx, exchangeTime)
-		defer cancel()
+		ctx := link.WithPriority(ctx, topology.Normal)
+		if peer.Meter() == nil { // Otherwise it may have to wait for the next day.
+			var cancel func()
+			ctx, cancel = context.WithTimeout(ctx, exchangeTime)
+			defer cancel()
+		}
 		call.Reply, call.Err = peer.Ask(ctx, fleet.VerbChunk, fleet.Encode(fleet.Chunk{Binary: d.id, Number: chunk}))
 	}()
 	return call

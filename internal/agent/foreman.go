@@ -67,6 +67,11 @@ func (a *Agent) Work(ctx context.Context, s *site.Site) error {
 		return err
 	}
 	defer func() { _ = answering.Unsubscribe() }() // It fails only if the connection has closed.
+	stopSharing, err := f.shareBudget()
+	if err != nil {
+		return err
+	}
+	defer stopSharing()
 	a.setForeman(f)
 	defer a.setForeman(nil)
 	f.running.Go(func() {
@@ -130,6 +135,7 @@ func (f *foreman) reconcile(ctx context.Context) {
 	fresh := basis != f.basis
 	if fresh {
 		f.basis, f.planned = basis, map[string][]*spec{}
+		f.rank(assignment)
 	}
 	f.keepFeeds(ctx, assignment, live, fresh, paused)
 	f.chains = nil

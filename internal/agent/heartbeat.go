@@ -13,6 +13,7 @@ import (
 	"github.com/headwater/headwater/internal/link"
 	"github.com/headwater/headwater/internal/pause"
 	"github.com/headwater/headwater/internal/runtime"
+	"github.com/headwater/headwater/internal/topology"
 )
 
 const (
@@ -37,12 +38,14 @@ type uplink struct {
 func (a *Agent) Connect(ctx context.Context) {
 	peer, release := a.links.open(a.Home)
 	defer release()
+	defer a.Meter.Watch(a.beatNow.raise)()
 	var running sync.WaitGroup
 	defer running.Wait()
 	u, survey := uplink{Agent: a, peer: peer}, surveyor{}
 	for {
 		a.save()
 		a.checkClock()
+		a.checkBudget()
 		wait := fleet.BeatEvery
 		if err := u.exchange(ctx); err != nil && ctx.Err() == nil {
 			wait = time.Second + rand.N(time.Second)
@@ -73,7 +76,7 @@ func (a *Agent) checkClock() {
 }
 
 func (u *uplink) exchange(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, exchangeTime)
+	ctx, cancel := context.WithTimeout(link.WithPriority(ctx, topology.Control), exchangeTime)
 	defer cancel()
 	if state := u.peer.State(); !state.Up {
 		if refusal, ok := errors.AsType[*link.Refusal](state.Err); ok && refusal.Code == fleet.RefusedExpired {
@@ -85,9 +88,14 @@ func (u *uplink) exchange(ctx context.Context) error {
 	}
 	report := fleet.Encode(u.report())
 	orders, err := u.beat(ctx, report)
-	if err != nil {
+	if err != nil || orders == 0 {
 		return err
 	}
+	go func() { // On a thin link the rest may take so long that the node would seem offline.
+		for pause.For(ctx, fleet.BeatEvery) {
+			_, _ = u.beat(ctx, report) // The next exchange gets the same orders, or error.
+		}
+	}()
 	var errs []error
 	if orders&fleet.SendReport != 0 {
 		_, err := u.peer.Ask(ctx, fleet.VerbReport, report)

@@ -251,7 +251,9 @@ func (l *life) channel(c *plan.Channel) transport.Channel {
 func (l *life) openOutbox(c *plan.Channel) (runtime.Outbox, error) {
 	peer, release := l.foreman.links.open(c.To.Site.Name)
 	l.closers = append(l.closers, release)
-	outbox, err := transport.OpenOutbox(l.store, peer, l.channel(c), l.foreman.Settings.OutboxBytes)
+	channel := l.channel(c)
+	channel.Priority = l.plan.Graph.Settings.Priority
+	outbox, err := transport.OpenOutbox(l.store, peer, channel, l.foreman.Settings.OutboxBytes)
 	if err != nil {
 		return nil, err
 	}

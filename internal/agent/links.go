@@ -84,6 +84,7 @@ func (a *Agent) dial(hub string) *link.Peer {
 	return link.Dial(link.PeerConfig{
 		Dial:   func(ctx context.Context) (net.Conn, error) { return a.Hubs.Dial(ctx, hub, a.addresses(hub)) },
 		Boot:   a.Boot,
+		Meter:  a.meterOf(hub),
 		Handle: a.handle,
 		Changed: func(s link.State) {
 			a.beatNow.raise()

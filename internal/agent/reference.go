@@ -16,6 +16,7 @@ import (
 	"github.com/headwater/headwater/internal/checkpoint"
 	"github.com/headwater/headwater/internal/fleet"
 	"github.com/headwater/headwater/internal/graph"
+	"github.com/headwater/headwater/internal/link"
 	"github.com/headwater/headwater/internal/pause"
 	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/runtime"
@@ -198,7 +199,7 @@ func (l *life) borrow(supply *plan.Supply) (shelf.Ask, error) {
 		peer, release := f.links.open(l.job.Hub)
 		l.closers = append(l.closers, release)
 		ask = func(ctx context.Context, loan fleet.Loan) ([]byte, error) {
-			return peer.Ask(ctx, fleet.VerbLoan, loan.Encode())
+			return peer.Ask(link.WithPriority(ctx, l.plan.Graph.Settings.Priority), fleet.VerbLoan, loan.Encode())
 		}
 	}
 	return func(ctx context.Context, question []byte) ([]byte, error) {

@@ -57,7 +57,8 @@ func (a *Agent) handle(ctx context.Context, verb string, body []byte) ([]byte, e
 	if err != nil {
 		return nil, err
 	}
-	return fleet.Encode(answer), nil
+	encoded := fleet.Encode(answer)
+	return encoded, a.afford(verb, len(encoded))
 }
 
 func (a *Agent) working() *foreman {

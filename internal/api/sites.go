@@ -108,6 +108,17 @@ type Site struct {
 	Nodes   []Node   `json:"nodes"`
 	// RoundTripMS is the measured round trip to each hub.
 	RoundTripMS map[string]float64 `json:"round_trip_ms,omitempty"`
+	Budget      *Budget            `json:"budget,omitempty"`
+}
+
+// Budget is the limits of a site's links to hubs, and how its day stood when it last said.
+type Budget struct {
+	RateCap     int64     `json:"rate_cap_bits_per_second,omitempty"`
+	DailyBudget int64     `json:"daily_budget_bytes,omitempty"`
+	Spent       int64     `json:"spent_bytes,omitempty"`
+	Renews      time.Time `json:"renews,omitzero"` // By the site's clock.
+	// Exhausted says that frames wait for the next day.
+	Exhausted bool `json:"exhausted,omitempty"`
 }
 
 // Node describes a node.
@@ -130,11 +141,12 @@ type AlarmKind string
 
 // The kinds of alarm.
 const (
-	DiskFull AlarmKind = "disk-full"
-	BadClock AlarmKind = "bad-clock"
-	Clone    AlarmKind = "clone"
-	Loss     AlarmKind = "loss"  // Something was lost, repeated or moved.
-	NoStore  AlarmKind = "store" // The site's store does not work.
+	DiskFull   AlarmKind = "disk-full"
+	BadClock   AlarmKind = "bad-clock"
+	Clone      AlarmKind = "clone"
+	Loss       AlarmKind = "loss"  // Something was lost, repeated or moved.
+	NoStore    AlarmKind = "store" // The site's store does not work.
+	OverBudget AlarmKind = "budget"
 )
 
 // Alarm is something that an operator should know of.

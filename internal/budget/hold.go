@@ -29,7 +29,9 @@ type hold struct {
 
 // Usage is how a meter stands.
 type Usage struct {
-	Spent  int64 // Today, by all the site's nodes.
+	Spent  int64         // Today, by all the site's nodes.
+	Spare  int64         // What the heartbeats of the rest of the day will leave.
+	Left   time.Duration // Of the day.
 	Renews time.Time
 	// Exhausted says that all but the reserve is spent, or that what waits does not fit.
 	Exhausted bool
@@ -40,16 +42,17 @@ func (m *Meter) Usage() Usage {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	h, held := m.holds[topology.Normal]
-	return Usage{m.total(), m.Clock.Add(m.left()).Round(time.Second), held && !h.paced}
+	spare := m.room(topology.High) + commandShare*float64(m.config.DailyBudget)
+	return Usage{m.total(), int64(spare), m.left(), m.Clock.Add(m.left()).Round(time.Second), held && !h.paced}
 }
 
 // Shortfall warns of a budget that an idle link would use up. It is "" for any other.
-func (c Config) Shortfall() string {
-	if c.DailyBudget == 0 || float64(c.IdleBytes) <= maxIdleShare*float64(c.DailyBudget) {
+func Shortfall(a topology.Allowance, idleBytes int64) string {
+	if a.DailyBudget == 0 || float64(idleBytes) <= maxIdleShare*float64(a.DailyBudget) {
 		return ""
 	}
 	return fmt.Sprintf("a daily budget of %s cannot be kept for a whole day, as an idle link takes about %s; give it more than %s",
-		human.Bytes(c.DailyBudget), human.Bytes(c.IdleBytes), human.Bytes(int64(float64(c.IdleBytes)/maxIdleShare)))
+		human.Bytes(a.DailyBudget), human.Bytes(idleBytes), human.Bytes(int64(float64(idleBytes)/maxIdleShare)))
 }
 
 // SetTop tells the highest priority of the site's pipelines.

@@ -135,5 +135,8 @@ func create(path string, content any) error {
 // Site returns the folder of one site's broker.
 func (d *Dir) Site(name string) string { return filepath.Join(d.path, "sites", name) }
 
+// Budget returns the file of what the link between two sites has spent. No site's name has a plus.
+func (d *Dir) Budget(a, b string) string { return filepath.Join(d.path, "budgets", a+"+"+b, "spent") }
+
 // Close lets another process use the directory.
 func (d *Dir) Close() error { return d.lock.Close() }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/headwater/headwater/internal/broker"
+	"github.com/headwater/headwater/internal/budget"
 	"github.com/headwater/headwater/internal/link"
 )
 
@@ -71,7 +72,7 @@ func (d *door) serve(conn net.Conn) {
 }
 
 // dialer returns how site reaches the door at addr, which may be that of a proxy.
-func (d *door) dialer(site, addr string) func(context.Context) (net.Conn, error) {
+func (d *door) dialer(site, addr string, meter *budget.Meter) func(context.Context) (net.Conn, error) {
 	var t ticket
 	rand.Read(t[:])
 	d.tickets.Store(t, site)
@@ -80,6 +81,7 @@ func (d *door) dialer(site, addr string) func(context.Context) (net.Conn, error)
 		if err != nil {
 			return nil, err
 		}
+		conn = meter.Wrap(conn)
 		if _, err := conn.Write(t[:]); err != nil {
 			conn.Close()
 			return nil, err

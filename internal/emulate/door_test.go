@@ -17,7 +17,7 @@ func TestDoorOpensOnlyToATicket(t *testing.T) {
 	require.NoError(t, err)
 	defer d.close()
 	addr := d.listener.Addr().String()
-	peer := link.Dial(link.PeerConfig{Dial: d.dialer("lyon", addr)})
+	peer := link.Dial(link.PeerConfig{Dial: d.dialer("lyon", addr, nil)})
 	defer peer.Close()
 	_, err = peer.Await(t.Context(), nil)
 	require.NoError(t, err)

@@ -34,14 +34,16 @@ type Options struct {
 	QueueBytes int64
 	// OnLink, if not nil, hears of each of the topology's cuts, and of its healing.
 	OnLink func(e topology.Event, cut bool)
-	// Notice, if not nil, hears in one sentence of each refresh of reference data that has failed, and
-	// of rows that a stop has left undelivered.
+	// Notice, if not nil, hears in one sentence of each refresh of reference data that has failed, of
+	// links that wait for their budgets, and of rows that a stop has left undelivered.
 	Notice func(string)
 	// Stop, if not nil, is the context that Execute will get. Users' code that Prepare waits for is
 	// cancelled a while after it ends.
 	Stop context.Context
 	// Replay, if not nil, is all that the run does. Without a DataDir it reads no source.
 	Replay *runtime.Replay
+	// Clock, if not nil, tells daily budgets the time.
+	Clock func() time.Time
 }
 
 // Run is one run of a plan.
@@ -104,7 +106,7 @@ func (r *Run) prepare() (err error) {
 			return err
 		}
 	}
-	r.sites = newSites(r.plan, r.dir, r.options.QueueBytes)
+	r.sites = newSites(r.plan, r.dir, r.options)
 	if err := r.sites.start(); err != nil {
 		return err
 	}
@@ -124,6 +126,7 @@ func (r *Run) prepare() (err error) {
 			return err
 		}
 	}
+	r.Warnings = append(r.Warnings, r.sites.shortfalls()...)
 	return r.forgetReplays()
 }
 
@@ -182,6 +185,7 @@ func (r *Run) Execute(ctx context.Context) error {
 		r.collect(ctx, running, &background)
 	}
 	r.keepShelves(running, &background, abort)
+	background.Go(func() { r.watchBudgets(running) })
 	background.Go(func() { r.stopWhen(ctx, running, abort) })
 
 	var tasks sync.WaitGroup

@@ -97,7 +97,7 @@ func (s *sites) borrow(site string, supply *plan.Supply) (shelf.Ask, error) {
 	}
 	peer, err := s.peer(site, supply.Site.Name)
 	return func(ctx context.Context, question []byte) ([]byte, error) {
-		return peer.Ask(ctx, strconv.Itoa(supply.ID), question)
+		return peer.Ask(link.WithPriority(ctx, s.plan.Graph.Settings.Priority), strconv.Itoa(supply.ID), question)
 	}, err
 }
 

@@ -38,10 +38,13 @@ type sites struct {
 	dir        *datadir.Dir // Nil if all is in memory.
 	queueBytes int64
 	network    *wan.Network
+	warn       func(string)
+	clock      func() time.Time
 
-	mu    sync.Mutex // Links for letters are made while the tasks run.
-	doors map[string]*door
-	peers map[[2]string]*link.Peer
+	mu     sync.Mutex // Links for letters are made while the tasks run.
+	doors  map[string]*door
+	peers  map[[2]string]*link.Peer
+	meters map[[2]string]*allowed
 
 	brokers  map[string]*broker.Broker
 	offices  []*office.Office
@@ -52,13 +55,13 @@ type sites struct {
 	held     []string          // The sites that are cut off until the run starts.
 }
 
-func newSites(p *plan.Plan, dir *datadir.Dir, queueBytes int64) *sites {
+func newSites(p *plan.Plan, dir *datadir.Dir, o Options) *sites {
 	s := &sites{
-		plan: p, dir: dir, queueBytes: queueBytes, network: wan.New(p.Topology),
+		plan: p, dir: dir, queueBytes: o.QueueBytes, network: wan.New(p.Topology), warn: o.Notice, clock: o.Clock,
 		brokers: map[string]*broker.Broker{}, doors: map[string]*door{}, peers: map[[2]string]*link.Peer{},
-		shelves: make([]*shelf.Shelf, len(p.Supplies)),
+		shelves: make([]*shelf.Shelf, len(p.Supplies)), meters: map[[2]string]*allowed{},
 	}
-	if queueBytes == 0 {
+	if s.queueBytes == 0 {
 		s.queueBytes = memoryQueueBytes
 		if dir != nil {
 			s.queueBytes = diskQueueBytes
@@ -164,6 +167,7 @@ func channel(c *plan.Channel) transport.Channel {
 
 func (s *sites) openOutbox(planned *plan.Channel) (runtime.Outbox, error) {
 	c := channel(planned)
+	c.Priority = s.plan.Graph.Settings.Priority
 	peer, err := s.peer(c.From, c.To)
 	if err != nil {
 		return nil, err
@@ -195,7 +199,8 @@ func (s *sites) peer(from, to string) (*link.Peer, error) {
 			return nil, err
 		}
 	}
-	peer := link.Dial(link.PeerConfig{Dial: door.dialer(from, addr), Link: s.plan.Topology.Link(from, to)})
+	meter := s.meter(from, to)
+	peer := link.Dial(link.PeerConfig{Dial: door.dialer(from, addr, meter), Meter: meter, Link: s.plan.Topology.Link(from, to)})
 	s.peers[[2]string{from, to}] = peer
 	return peer, nil
 }
@@ -237,6 +242,10 @@ func (s *sites) close() {
 	for _, peer := range s.peers {
 		peer.Close()
 	}
+	for _, meter := range s.meters {
+		closing.Go(meter.Close)
+	}
+	closing.Wait()
 	for _, d := range s.doors {
 		d.close()
 	}

@@ -89,6 +89,7 @@ type Report struct {
 	RoundTripMS map[string]float64   `json:"round_trip_ms,omitempty"` // To each hub.
 	Alarms      []api.Alarm          `json:"alarms,omitempty"`
 	Runs        map[string]RunReport `json:"runs,omitempty"` // By id, for those that the node owns.
+	Budget      *api.Budget          `json:"budget,omitempty"`
 }
 
 // ReportHash tells encoded reports apart.

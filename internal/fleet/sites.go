@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"slices"
+	"time"
 
 	"github.com/headwater/headwater/internal/api"
 )
@@ -18,7 +19,9 @@ func (v View) Describe(site *Site) api.Site {
 		node := api.Node{Name: n.Name, State: api.Offline, LastSeen: contact.Seen, Alarms: v.Alarms(id), Platform: n.Platform, NoPrograms: n.NoPrograms}
 		node.Addresses = slices.Concat(n.Addresses, n.RegionAddresses)
 		if report := v.Reports[id]; report != nil {
-			node.Build = report.Build
+			if node.Build = report.Build; !site.Retired && !n.Revoked && later(report.Budget, d.Budget) {
+				d.Budget = report.Budget
+			}
 		}
 		switch {
 		case site.Retired:
@@ -33,6 +36,17 @@ func (v View) Describe(site *Site) api.Site {
 		d.Nodes = append(d.Nodes, node)
 	}
 	return d
+}
+
+// later reports whether a is the fresher of two nodes' views of their site's budget.
+func later(a, b *api.Budget) bool {
+	if a == nil || b == nil {
+		return a != nil
+	}
+	if ahead := a.Renews.Sub(b.Renews); ahead.Abs() > time.Hour {
+		return ahead > 0
+	}
+	return a.Spent > b.Spent
 }
 
 // Alarms returns those that a node has reported, and the one that only a hub can raise.

@@ -51,6 +51,7 @@ func (a *attempt) run(ctx context.Context, d Dialer, address string, greet func(
 	if err != nil {
 		return nil, false, d.blameProxy(err)
 	}
+	tcp = d.Meter.Wrap(tcp)
 	a.hear()
 	keep := context.AfterFunc(ctx, func() { tcp.Close() })
 	defer func() {

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/coder/websocket"
+
+	"github.com/headwater/headwater/internal/budget"
 )
 
 // Dialer reaches a hub's port. The zero value dials it directly.
@@ -19,8 +21,9 @@ import (
 // A dial tries the addresses in a random order, a moment apart, and keeps trying those that stay
 // silent. It fails once all have refused, or after 30 s.
 type Dialer struct {
-	Proxy     *url.URL // http:// or https://, perhaps with a user.
-	WebSocket bool     // Implied by Proxy.
+	Proxy     *url.URL      // http:// or https://, perhaps with a user.
+	WebSocket bool          // Implied by Proxy.
+	Meter     *budget.Meter // Counts all that crosses the first hop. May be nil.
 }
 
 // Link returns a link to the first of addresses to complete a handshake. If the hub does not accept

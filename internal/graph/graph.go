@@ -10,6 +10,7 @@ import (
 	"github.com/headwater/headwater/internal/expr"
 	"github.com/headwater/headwater/internal/option"
 	"github.com/headwater/headwater/internal/progress"
+	"github.com/headwater/headwater/internal/topology"
 )
 
 // Graph is a whole pipeline.
@@ -24,12 +25,13 @@ type Graph struct {
 
 // Settings are what SET can change. They hold for the whole pipeline.
 type Settings struct {
-	Zone          *time.Location // 'table.local-time-zone'
-	MaxStateBytes int64          // 'state.max-memory', for each task.
-	MaxWait       time.Duration  // 'global.max-wait', or zero if windows wait for every site.
-	StateTTL      time.Duration  // 'table.exec.state.ttl', or zero if state is kept for good.
-	Strategy      Strategy       // 'wan.strategy'
-	MaxStaleness  time.Duration  // 'wan.max-staleness': how long a pane's partials may take to leave once it has closed.
+	Zone          *time.Location    // 'table.local-time-zone'
+	MaxStateBytes int64             // 'state.max-memory', for each task.
+	MaxWait       time.Duration     // 'global.max-wait', or zero if windows wait for every site.
+	StateTTL      time.Duration     // 'table.exec.state.ttl', or zero if state is kept for good.
+	Strategy      Strategy          // 'wan.strategy'
+	MaxStaleness  time.Duration     // 'wan.max-staleness': how long a pane's partials may take to leave once it has closed.
+	Priority      topology.Priority // 'pipeline.priority'
 }
 
 // Strategy says whether the sites of a region merge their partials before those go to the hub.

@@ -35,6 +35,9 @@ func Bytes(n int64) string {
 	return Number(size) + " " + units[0]
 }
 
+// Rate writes bits a second.
+func Rate(bits int64) string { return strings.TrimSuffix(Bytes(bits), "B") + "bit/s" }
+
 // Millis writes a length of time that is given in milliseconds.
 func Millis(ms float64) string {
 	if ms >= 999.5 {

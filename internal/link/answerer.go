@@ -26,6 +26,9 @@ const (
 
 var errNoTransfer = errors.New("a part of the ask was lost or came too late: try again")
 
+// Expired reports whether an ask has failed as the other end no longer held its parts. Asking again may work.
+func Expired(err error) bool { return err != nil && err.Error() == errNoTransfer.Error() } // It comes as text.
+
 // answerer is the answering end of asks.
 type answerer struct {
 	ctx    context.Context // Ends with the connection.

@@ -82,7 +82,7 @@ func (r *raw) request(subject, data string) string {
 }
 
 func (r *raw) hello() *raw {
-	require.Equal(r, "\x00", r.request("h", "\x01boot"))
+	require.Equal(r, "\x00\x01", r.request("h", "\x01boot"))
 	return r
 }
 

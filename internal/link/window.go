@@ -14,7 +14,7 @@ const (
 	// pairBytes lets two whole requests through, which keeps a link busy. A window that is smaller has
 	// at least what the link carries in floorDelay.
 	pairBytes  = 3 * MaxRequestBytes / 2
-	floorDelay = 500 * time.Millisecond
+	floorDelay = time.Second
 	// queueDelay is how much longer than two round trips a reply may take before the window shrinks.
 	queueDelay = 250 * time.Millisecond
 	// growDelay is the longest reply after which it grows.
@@ -52,11 +52,11 @@ func (w *window) pieceBytes() int {
 func (w *window) enter(bytes int) (leave func(served bool) (took time.Duration)) {
 	w.bytes += bytes
 	w.requests++
-	began, pressed := time.Now(), 2*w.bytes >= w.limit
+	began, flight, pressed := time.Now(), w.bytes, 2*w.bytes >= w.limit
 	return func(served bool) time.Duration {
 		took := time.Since(began)
 		if served {
-			w.adapt(bytes, took, pressed)
+			w.adapt(bytes, flight, took, pressed)
 		}
 		w.bytes -= bytes
 		w.requests--
@@ -66,7 +66,7 @@ func (w *window) enter(bytes int) (leave func(served bool) (took time.Duration))
 
 // adapt doubles a window that is in use in each round trip. It grows slowly once there is a queue, and
 // halves if that is long.
-func (w *window) adapt(bytes int, took time.Duration, pressed bool) {
+func (w *window) adapt(bytes, flight int, took time.Duration, pressed bool) {
 	delay := took - w.fastest
 	w.observe(took)
 	switch {
@@ -75,11 +75,13 @@ func (w *window) adapt(bytes int, took time.Duration, pressed bool) {
 	case pressed && took < w.fastest+queueDelay:
 		w.limit += bytes
 	case pressed && took < growDelay+w.fastest/2:
-		w.limit += bytes / 8
+		w.limit += bytes / 3
 	}
 	floor := minWindowBytes
 	if bytes >= minPieceBytes { // A smaller one says too little of the link's rate.
-		floor = max(floor, int(min(float64(bytes)*float64(floorDelay)/float64(max(delay, 1)), pairBytes)))
+		// The link has carried the whole flight in a round trip, and this request in what that was longer.
+		rate := max(float64(flight)/max(took, 1).Seconds(), float64(bytes)/max(2*delay, 1).Seconds())
+		floor = max(floor, int(min(rate*floorDelay.Seconds(), pairBytes)))
 	}
 	w.limit = min(max(w.limit, floor), maxWindowBytes)
 }

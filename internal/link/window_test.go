@@ -54,10 +54,10 @@ func TestWindowFillsALinkWithLittleQueue(t *testing.T) {
 		roundTrip, queue time.Duration
 	}{
 		{1250, 100 * time.Millisecond, 1700 * time.Millisecond},
-		{8e3, 2 * time.Second, 7 * time.Second},
-		{8e3, 100 * time.Millisecond, 1500 * time.Millisecond},
-		{32e3, 600 * time.Millisecond, 2500 * time.Millisecond},
-		{250e3, 2 * time.Second, 7 * time.Second},
+		{8e3, 2 * time.Second, 4500 * time.Millisecond},
+		{8e3, 100 * time.Millisecond, 1700 * time.Millisecond},
+		{32e3, 600 * time.Millisecond, 2100 * time.Millisecond},
+		{250e3, 2 * time.Second, 4 * time.Second},
 		{6e6, 60 * time.Millisecond, 750 * time.Millisecond},
 		{50e6, time.Millisecond, 300 * time.Millisecond},
 	} {
@@ -69,10 +69,9 @@ func TestWindowFillsALinkWithLittleQueue(t *testing.T) {
 				q.observe(c.roundTrip)
 				began := time.Now()
 				<-w.fill(t, q, "c", topology.Normal, requests, partBytes).Done
-				t.Log(w.longest, q.window.limit)
 				require.LessOrEqual(t, w.longest, c.queue)
-				require.Greater(t, float64(requests*partBytes)/w.free.Sub(began).Seconds(), 0.95*float64(c.bytesPerSecond))
-				require.InEpsilon(t, c.bytesPerSecond, q.capacity.read(), 0.1)
+				require.Greater(t, float64(requests*partBytes)/w.free.Sub(began).Seconds(), 0.85*float64(c.bytesPerSecond))
+				require.InEpsilon(t, c.bytesPerSecond, q.capacity.read(), 0.25)
 			})
 		})
 	}

@@ -98,7 +98,9 @@ func (n *node) askToEnrol(ctx context.Context) (papers, error) {
 	if len(addresses) == 0 {
 		addresses = token.Addresses
 	}
-	hub := client.New(token, addresses, s.Dialer(addresses), false)
+	dialer := s.Dialer(addresses)
+	dialer.Meter = n.meter
+	hub := client.New(token, addresses, dialer, false)
 	defer hub.Close()
 	hub.Patience = 0
 	var welcome api.Welcome

@@ -26,7 +26,11 @@ func (h hubs) route(hub string, assigned []string) ([]string, gate.Dialer) {
 	case hub == p.Home:
 		addresses = slices.Compact(slices.Sorted(slices.Values(slices.Concat(assigned, p.Addresses))))
 	}
-	return addresses, h.settings.Dialer(addresses)
+	dialer := h.settings.Dialer(addresses)
+	if hub != h.self.name().Site {
+		dialer.Meter = h.meter
+	}
+	return addresses, dialer
 }
 
 func (h hubs) Dial(ctx context.Context, hub string, assigned []string) (net.Conn, error) {

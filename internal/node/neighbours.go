@@ -142,6 +142,7 @@ func (h hubs) DialNeighbour(ctx context.Context, name string) (net.Conn, error) 
 // reach returns what the settings say of the node's links.
 func (n *node) reach(hub bool) (r fleet.Reach) {
 	s, plain := n.settings, nodeconfig.Default()
+	r.UplinkBitsPerSecond = s.Allowance.RateCap
 	if s.Listens && !hub {
 		r.RegionAddresses = s.Advertise
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/headwater/headwater/internal/agent"
 	"github.com/headwater/headwater/internal/api"
+	"github.com/headwater/headwater/internal/budget"
 	"github.com/headwater/headwater/internal/catalog"
 	"github.com/headwater/headwater/internal/datadir"
 	"github.com/headwater/headwater/internal/disk"
@@ -60,8 +61,10 @@ func Run(ctx context.Context, settings nodeconfig.Config, options Options) (err 
 	defer func() { err = errors.Join(err, dir.Close()) }()
 	j := journal.Open(filepath.Join(settings.DataDir, logFolder), settings.Node, options.Stderr, settings.LogJSON)
 	defer j.Close()
+	meter := agent.OpenMeter(settings, j.Logger())
+	defer meter.Close()
 	for err = errRestart; errors.Is(err, errRestart); {
-		n := &node{settings: settings, options: options, journal: j, log: j.Logger(), peersChanged: make(chan struct{}, 1)}
+		n := &node{settings: settings, options: options, journal: j, log: j.Logger(), meter: meter, peersChanged: make(chan struct{}, 1)}
 		if err = n.identify(ctx); err == nil {
 			err = n.work(ctx)
 		}
@@ -82,6 +85,7 @@ type node struct {
 	options  Options
 	journal  *journal.Journal
 	log      *slog.Logger
+	meter    *budget.Meter // Nil if the links to hubs have no limit.
 
 	self  *self
 	agent *agent.Agent
@@ -127,7 +131,7 @@ func (n *node) work(ctx context.Context) (err error) {
 	n.agent = agent.New(agent.Config{
 		Settings: n.settings, Offer: n.offer(name.Hub), Credential: n.self.credential, Home: n.self.load().Home,
 		Boot: rand.Text()[:12], Build: n.options.Build, Journal: n.journal, Hubs: hubs{n},
-		Host:     host,
+		Host: host, Meter: n.meter,
 		Assigned: n.assigned,
 		Removed: func() {
 			if len(n.self.load().Peers) > 0 { // Otherwise its store is its own, and its local work goes on.

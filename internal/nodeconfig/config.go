@@ -39,6 +39,7 @@ type Config struct {
 
 	// The prices of a GB to the hub, and to another site of the region.
 	UplinkCost, RegionCost float64
+	Allowance              topology.Allowance // Of the site's links to hubs, together.
 
 	DiskReserve     int64 // In bytes.
 	OutboxBytes     int64

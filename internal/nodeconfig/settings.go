@@ -79,6 +79,14 @@ var settings = []*setting{
 		set: func(c *Config, v value) *diag.Error { return v.price(&c.UplinkCost) }},
 	{flag: "region-cost", usage: "the `price` of a GB to another site of the region (default 0.01)",
 		set: func(c *Config, v value) *diag.Error { return v.price(&c.RegionCost) }},
+	{flag: "rate-cap", usage: "the `rate`, such as 256kbit, to which the site's links to hubs keep (default unlimited)",
+		set: func(c *Config, v value) *diag.Error {
+			return v.limit(&c.Allowance.RateCap, topology.ParseRateCap, topology.RateCapHint)
+		}},
+	{flag: "daily-budget", usage: "the `size`, such as 50MB, that they may carry in a day (default unlimited)",
+		set: func(c *Config, v value) *diag.Error {
+			return v.limit(&c.Allowance.DailyBudget, topology.ParseDailyBudget, topology.DailyBudgetHint)
+		}},
 	{flag: "no-programs", shape: toggle, usage: "refuse to run Go programs, whatever the hub says",
 		set: func(c *Config, v value) *diag.Error { return v.toggle(&c.NoPrograms) }},
 	{flag: "disk-reserve", usage: "stop intake when the disk's free space is below this `size` (default 256 MiB)",
@@ -95,6 +103,14 @@ func (v value) price(to *float64) *diag.Error {
 	var ok bool
 	if *to, ok = topology.ParseCost(v.text); !ok {
 		return v.wrong("give the price of a GB as a bare number, such as 0.09, in the same currency at every site")
+	}
+	return nil
+}
+
+func (v value) limit(to *int64, parse func(string) (int64, bool), hint string) *diag.Error {
+	var ok bool
+	if *to, ok = parse(v.text); !ok {
+		return v.wrong("%s", hint)
 	}
 	return nil
 }

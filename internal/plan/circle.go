@@ -120,7 +120,7 @@ func (p *Plan) encircle(alike []*Channel) {
 	channels := map[string]*Channel{}
 	for _, c := range alike {
 		channels[c.From.Site.Name] = c
-		sites = append(sites, topology.Member{Site: c.From.Site.Name, Listens: true, Uplink: p.Topology.Between(c.From.Site, c.To.Site)})
+		sites = append(sites, topology.Member{Site: c.From.Site.Name, Listens: true, Uplink: p.Topology.Between(c.From.Site, c.To.Site).Capped()})
 	}
 	between := func(a, b string) topology.Link {
 		return p.Topology.Between(channels[a].From.Site, channels[b].From.Site)

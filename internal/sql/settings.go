@@ -23,11 +23,12 @@ const (
 
 	strategyKey  = "wan.strategy"
 	stalenessKey = "wan.max-staleness"
+	priorityKey  = "pipeline.priority"
 )
 
 // ownKeys lists the settings that have an effect.
 func ownKeys() []string {
-	return []string{zoneKey, memoryKey, waitKey, ttlKey, strategyKey, stalenessKey}
+	return []string{zoneKey, memoryKey, waitKey, ttlKey, strategyKey, stalenessKey, priorityKey}
 }
 
 // tuningKeys lists Flink's settings that cannot change an answer. One that ends in a dot is a prefix.
@@ -88,6 +89,8 @@ func (b *binder) set(o option.Option) error {
 		return b.setStrategy(o)
 	case stalenessKey:
 		return b.setMaxStaleness(o)
+	case priorityKey:
+		return b.setPriority(o)
 	case modeKey:
 		if !strings.EqualFold(o.Value, "streaming") {
 			return unsupported(o.ValuePos, fmt.Sprintf("the runtime mode %q", o.Value),

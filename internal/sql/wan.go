@@ -7,6 +7,7 @@ import (
 	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/option"
+	"github.com/headwater/headwater/internal/topology"
 )
 
 func (b *binder) setStrategy(o option.Option) error {
@@ -26,5 +27,13 @@ func (b *binder) setMaxStaleness(o option.Option) error {
 			WithHint("give a length of time such as '500 ms' or '1 min', or '0 s' for the freshest results")
 	}
 	b.graph.Settings.MaxStaleness = staleness
+	return nil
+}
+
+func (b *binder) setPriority(o option.Option) error {
+	var ok bool
+	if b.graph.Settings.Priority, ok = topology.ParsePriority(strings.TrimSpace(o.Value)); !ok {
+		return diag.Errorf(o.ValuePos, "'%s' cannot be %q", o.Key, o.Value).WithHint("give 'low', 'normal' or 'high'")
+	}
 	return nil
 }

@@ -150,7 +150,7 @@ func (r reader) readDefaults(n *node) error {
 	return err
 }
 
-func linkKeys() []string { return []string{"latency", "bandwidth", "cost"} }
+func linkKeys() []string { return []string{"latency", "bandwidth", "cost", "rate-cap", "daily-budget"} }
 
 // override sets those of l's fields that are given.
 func (l *Link) override(fields map[string]*node) (err error) {
@@ -162,6 +162,12 @@ func (l *Link) override(fields map[string]*node) (err error) {
 	}
 	if n := fields["cost"]; n != nil && err == nil {
 		l.CostPerGB, err = readValue(n, "cost", "give the price of a GB as a plain number, such as 0.09", ParseCost)
+	}
+	if n := fields["rate-cap"]; n != nil && err == nil {
+		l.Allowance.RateCap, err = readValue(n, "rate-cap", RateCapHint, ParseRateCap)
+	}
+	if n := fields["daily-budget"]; n != nil && err == nil {
+		l.Allowance.DailyBudget, err = readValue(n, "daily-budget", DailyBudgetHint, ParseDailyBudget)
 	}
 	return err
 }

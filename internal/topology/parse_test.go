@@ -40,7 +40,8 @@ func describe(t *Topology) string {
 			}
 		}
 		for _, other := range t.Sites[:i] {
-			fmt.Fprintf(&out, "  to %s %v\n", other.Name, t.Link(site.Name, other.Name))
+			link := fmt.Sprint(t.Link(site.Name, other.Name))
+			fmt.Fprintf(&out, "  to %s %s\n", other.Name, strings.Replace(link, " {0 0}", "", 1))
 		}
 	}
 	for _, e := range t.Events {

@@ -38,6 +38,15 @@ type Link struct {
 	Latency       time.Duration
 	BitsPerSecond int64 // 0 is unlimited.
 	CostPerGB     float64
+	Allowance     Allowance `json:",omitzero"` // It covers the other direction too.
+}
+
+// Capped returns the link with no more bandwidth than its rate cap.
+func (l Link) Capped() Link {
+	if limit := l.Allowance.RateCap; limit > 0 && (l.BitsPerSecond == 0 || limit < l.BitsPerSecond) {
+		l.BitsPerSecond = limit
+	}
+	return l
 }
 
 // Event cuts all the links of the site named Cut, from At into an emulated run. For is positive.

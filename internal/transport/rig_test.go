@@ -42,7 +42,7 @@ type rig struct {
 func newRig(t testing.TB, path string) *rig {
 	ctx, cancel := context.WithTimeout(t.Context(), hang)
 	t.Cleanup(cancel)
-	return &rig{TB: t, ctx: ctx, channel: Channel{"c1", "lyon", "hub"}, network: linktest.NewPath(t, path), outLimit: roomy, inLimit: roomy}
+	return &rig{TB: t, ctx: ctx, channel: Channel{ID: "c1", From: "lyon", To: "hub"}, network: linktest.NewPath(t, path), outLimit: roomy, inLimit: roomy}
 }
 
 func (r *rig) onDisk() *rig {

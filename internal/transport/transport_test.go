@@ -194,9 +194,9 @@ func TestEndsWakeWhoeverWaits(t *testing.T) {
 func TestMisuseIsAnError(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, fastLink).start()
-	_, err := OpenOutbox(r.sender, r.peer, Channel{"a.>", "lyon", "hub"}, roomy)
+	_, err := OpenOutbox(r.sender, r.peer, Channel{ID: "a.>", From: "lyon", To: "hub"}, roomy)
 	require.ErrorContains(t, err, "a channel's name")
-	_, err = OpenInbox(r.receiver, Channel{"c2", "lyon", "hub"}, 0, 0)
+	_, err = OpenInbox(r.receiver, Channel{ID: "c2", From: "lyon", To: "hub"}, 0, 0)
 	require.ErrorContains(t, err, "limit must be positive")
 	r.inbox.Release(1)
 	_, _, err = r.inbox.Next(r.ctx)

@@ -38,10 +38,34 @@ func Sites(fleet api.Sites, now time.Time) string {
 		})
 		out.line("%s: %s", plural(len(fleet.Sites), "site"), strings.Join(counts, ", "))
 	}
+	out.budgets(fleet.Sites)
 	if alarms.Len() > 0 {
 		out.heading("Alarms")
 	}
 	return out.String() + alarms.String()
+}
+
+// budgets lists the sites whose links have limits.
+func (p *page) budgets(sites []api.Site) {
+	rows := [][]string{{"SITE", ">RATE CAP", ">DAILY BUDGET", ">SPENT", "RENEWS"}}
+	for _, site := range sites {
+		b := site.Budget
+		if b == nil {
+			continue
+		}
+		row := []string{site.Name, none, none, none, none}
+		if b.RateCap > 0 {
+			row[1] = human.Rate(b.RateCap)
+		}
+		if b.DailyBudget > 0 {
+			row[2], row[3], row[4] = human.Bytes(b.DailyBudget), human.Bytes(b.Spent), instant(b.Renews)
+		}
+		rows = append(rows, row)
+	}
+	if len(rows) > 1 {
+		p.heading("Budgets")
+		p.table("  ", rows)
+	}
 }
 
 func siteRow(site api.Site, now time.Time) []string {
