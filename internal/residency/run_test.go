@@ -117,11 +117,10 @@ func decode(t *testing.T, p *plan.Plan, c *plan.Channel, frames [][]byte) (cross
 	note := func(column string, v batch.Value) {
 		crossed = append(crossed, crossing{c.From.Site, c.To.Site, column, v})
 	}
-	mark := func(_ int, to progress.Time) error {
+	mark := func(to progress.Time) {
 		if to != progress.Start && to != progress.End {
 			note("a watermark", batch.Value{Type: batch.Of(batch.Timestamp), Int: to})
 		}
-		return nil
 	}
 	decoder := frame.NewDecoder(streams, p.ChannelFingerprint(c))
 	for _, data := range frames {
@@ -133,11 +132,11 @@ func decode(t *testing.T, p *plan.Plan, c *plan.Channel, frames [][]byte) (cross
 			}
 			if b.Origin != nil {
 				for _, to := range b.Origin.Marks {
-					_ = mark(stream, to)
+					mark(to)
 				}
 			}
 			return nil
-		}, mark)
+		}, func(_ int, to progress.Time) error { mark(to); return nil })
 		require.NoError(t, err)
 	}
 	return crossed
