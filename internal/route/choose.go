@@ -177,6 +177,20 @@ func (c chooser) lists(v verdict) []verdict {
 	return []verdict{v, keeping}
 }
 
+// mended returns a verdict for members that have changed. It keeps the points in force if they will do, as
+// sites that are panes apart take a change at different panes, and those between are not merged.
+func (c chooser) mended(best verdict) *verdict {
+	if c.old == nil || c.old.method != best.method || c.strategy == graph.Coordinated || c.old.points()&^(c.able&best.joined) != 0 {
+		return &best
+	}
+	kept := best
+	kept.weights = c.old.weights
+	if c.old = &kept; c.outdoes(&best) {
+		return &best
+	}
+	return &kept
+}
+
 // outdoes reports whether a verdict is so much better than the one in force as to be worth a change.
 func (c chooser) outdoes(v *verdict) bool {
 	old := c.old
@@ -185,6 +199,8 @@ func (c chooser) outdoes(v *verdict) bool {
 		return true
 	case v.method == direct || c.strategy == graph.AllToOne:
 		return false
+	case c.strategy == graph.Coordinated && v.joined&^old.joined != 0:
+		return true
 	}
 	was, is, enough := c.burst(old, old.joined), c.burst(v, v.joined), c.fastEnough(old.joined)
 	if v.points().size() < old.points().size() && is > 0.8*enough && is > was { // It might soon have to be undone.

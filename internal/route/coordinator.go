@@ -30,7 +30,6 @@ type office struct {
 
 // seat is what the coordinator knows of one member.
 type seat struct {
-	heard   bool
 	status  status
 	samples []*sample // The oldest first.
 	term    uint16    // 0 until it has been sent a verdict.
@@ -59,7 +58,7 @@ func (c *office) take(from int, m *message) {
 	if m.greets {
 		*s = seat{}
 	}
-	s.heard, s.status = true, m.status
+	s.status = m.status
 	if m.sample != nil {
 		s.samples = slices.DeleteFunc(s.samples, func(old *sample) bool { return old.start >= m.sample.start })
 		s.samples = append(s.samples[max(len(s.samples)-keptSamples+1, 0):], m.sample)
@@ -83,7 +82,7 @@ func (r *Router) standing() standing {
 				cutOff++
 			}
 		}
-		if seats[member].heard && r.members[member].Listens && !seats[member].status.down && 2*cutOff < max(s.live.size()-1, 1) {
+		if r.members[member].Listens && !seats[member].status.down && 2*cutOff < max(s.live.size()-1, 1) {
 			s.able |= only(member)
 		}
 	}
@@ -105,7 +104,7 @@ func (c *office) latest(reported set) int64 {
 // lead does the coordinator's work: it decides if there is news, and tells each member what it has not been told.
 func (r *Router) lead(now time.Time) {
 	c := &r.office
-	c.seats[r.self].heard, c.seats[r.self].status = true, r.status()
+	c.seats[r.self].status = r.status()
 	standing := r.standing()
 	if standing.reported == 0 && c.verdict == nil {
 		c.decideBy = time.Time{}
@@ -149,7 +148,7 @@ func (r *Router) decide(urgent bool) {
 	}
 	best := choice.best()
 	if urgent {
-		c.verdict, c.doubted = &best, true
+		c.verdict, c.doubted = choice.mended(best), true
 		return
 	}
 	better := choice.outdoes(&best)

@@ -222,7 +222,6 @@ func (r *Router) assign(now time.Time) {
 			contests[e.id] = k
 		}
 	}
-	slots := c.verdict.ranges(points)
 	for member := range c.verdict.joined.all() {
 		seat := &c.seats[member]
 		m := &message{kind: assignment, term: seat.term}
@@ -236,7 +235,7 @@ func (r *Router) assign(now time.Time) {
 			if k.holders == only(member) && !seat.status.down {
 				point = uint8(member)
 			} else if k.holders&points == 0 {
-				point = slots[e.id%slotCount]
+				point = c.verdict.pointOf(e.id, points)
 			}
 			if point != e.point {
 				e.point, m.places, m.points = point, append(m.places, uint32(place)), append(m.points, point)
@@ -246,9 +245,4 @@ func (r *Router) assign(now time.Time) {
 			r.post(now, member, m)
 		}
 	}
-}
-
-func lot(id uint32, member int) uint32 {
-	x := (uint64(id)<<8 | uint64(member)) * 0x9e3779b97f4a7c15
-	return uint32((x ^ x>>32) * 0xbf58476d1ce4e5b9 >> 32)
 }

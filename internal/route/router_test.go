@@ -79,7 +79,7 @@ func TestThinUplinksShareTheKeysByCapacity(t *testing.T) {
 	for _, point := range c.routers[3].Table().Route(nil, keyRange(0, 10_000)) {
 		loads[point]++
 	}
-	require.InEpsilonSlice(t, []float64{2500, 5000, 2500}, loads[:], 0.06)
+	require.InEpsilonSlice(t, []float64{2500, 5000, 2500}, loads[:], 0.08)
 }
 
 func TestAnUplinkThatProvesThinBringsMorePoints(t *testing.T) {

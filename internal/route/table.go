@@ -3,6 +3,7 @@ package route
 import (
 	"fmt"
 	"iter"
+	"math"
 	"math/bits"
 	"slices"
 )
@@ -13,15 +14,15 @@ type Table struct {
 	Senders []string // The other members whose tables name this site.
 	Why     string
 
-	slots  []uint8 // The point of each range of hashes. If nil, the points have equal ranges.
+	slots  []uint8 // The point of each remainder of a hash. If nil, the points have equal shares.
 	width  uint8
 	listed map[uint32]uint8 // The keys that have a point of their own, by the top width bits of their hashes.
 }
 
 // slotCount is how finely hashes are divided among points.
-const slotCount = 1024
+const slotCount = 4096
 
-// Route appends an index into Points for each hash. Ranges take a hash's low half, as samples take its high one.
+// Route appends an index into Points for each hash. Slots go by a hash's low half, as samples go by its high one.
 func (t *Table) Route(dst []uint8, hashes []uint64) []uint8 {
 	from := len(dst)
 	dst = append(dst, make([]uint8, len(hashes))...)
@@ -101,29 +102,23 @@ func (v *verdict) points() (points set) {
 	return points
 }
 
-// deal gives each of the slots one of the points, in proportion to their weights.
-func (v *verdict) deal(slots []*uint8, points set) {
-	total, sum, from := 0, 0, 0
+// pointOf returns which of some points takes a slot, by rendezvous hashing (Thaler and Ravishankar, IEEE/ACM
+// Transactions on Networking, 1998). So sites whose points differ by one agree on the keys of all others.
+func (v *verdict) pointOf(slot uint32, points set) (member uint8) {
+	least := math.Inf(1)
 	for point := range points.all() {
-		total += int(v.weights[point])
-	}
-	for point := range points.all() {
-		for sum += int(v.weights[point]); from < len(slots)*sum/total; from++ {
-			*slots[from] = uint8(point)
+		if draw := -math.Log((float64(lot(slot, point))+1)/(1<<32)) / float64(v.weights[point]); draw < least {
+			member, least = uint8(point), draw
 		}
 	}
+	return member
 }
 
-// ranges returns the member of each slot. Only the slots of points that are not usable differ between
-// two sites, and sites that miss the same points still agree.
-func (v *verdict) ranges(usable set) []uint8 {
-	members, slots := make([]uint8, slotCount), make([]*uint8, slotCount)
-	for i := range slots {
-		slots[i] = &members[i]
-	}
-	v.deal(slots, v.points())
-	v.deal(slices.DeleteFunc(slots, func(member *uint8) bool { return usable.has(int(*member)) }), usable)
-	return members
+// lot is a hash of a number and a member.
+func lot(n uint32, member int) uint32 {
+	x := (uint64(n)<<8 | uint64(member) + 1) * 0x9e3779b97f4a7c15
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	return uint32((x ^ x>>27) * 0x94d049bb133111eb >> 32)
 }
 
 // publish makes the table that follows from the verdict, and from what this site knows of the points.
@@ -151,7 +146,8 @@ func (r *Router) tableOf(v *verdict) *Table {
 	case usable == 0:
 		return &Table{Why: pointless.String()}
 	}
-	t := &Table{Why: fmt.Sprintf("hashed over %d points", usable.size()), slots: v.ranges(usable)}
+	t := &Table{Why: fmt.Sprintf("hashed over %d points", usable.size()), slots: make([]uint8, slotCount)}
+	points := usable
 	if usable.has(r.self) {
 		t.Senders = r.names(v.joined &^ only(r.self))
 	}
@@ -161,11 +157,12 @@ func (r *Router) tableOf(v *verdict) *Table {
 	}
 	t.Points = r.names(usable)
 	index := func(member uint8) uint8 { return uint8((usable & firstOf(int(member))).size()) }
-	for i, member := range t.slots {
+	for slot := range t.slots {
 		if assigned && v.keep && !r.down {
-			member = uint8(r.self)
+			t.slots[slot] = index(uint8(r.self))
+		} else if len(t.Points) > 1 {
+			t.slots[slot] = index(v.pointOf(uint32(slot), points))
 		}
-		t.slots[i] = index(member)
 	}
 	if assigned {
 		t.Why, t.width, t.listed = "each key has a point of its own", v.width, make(map[uint32]uint8, len(r.list.ledger.entries))
