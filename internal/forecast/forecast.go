@@ -2,10 +2,7 @@
 // index, and is taken to have been 0 before it was first given.
 package forecast
 
-import (
-	"math"
-	"time"
-)
+import "time"
 
 // Step is a stretch of event time. Steps come in order, and need not be equally long.
 type Step struct {
@@ -105,7 +102,9 @@ func (d *Daily) Next(dst []float32, step Step, rates []float32) {
 	const (
 		days   = 5    // About how many a profile remembers.
 		fading = 0.75 // Of the sums, at each step.
-		prior  = 4    // Arrivals that are added to both, so that a few do not move the scale.
+		// Each step is taken to have one arrival more. So a few do not move the scale, and a series with no
+		// profile gets the mean of its last steps.
+		prior = 1 / (1 - fading)
 	)
 	d.series = grow(d.series, len(rates))
 	half := step.Length.Microseconds() / 2
@@ -123,7 +122,7 @@ func (d *Daily) Next(dst []float32, step Step, rates []float32) {
 			s.actual, s.expected = flush(fading*s.actual+rate), flush(fading*s.expected+s.profile[now])
 		}
 		s.profile[now] = flush(s.profile[now] + gain*(rate-s.profile[now]))
-		dst[i] = s.profile[next] * (s.actual + prior) / (s.expected + prior)
+		dst[i] = max((s.profile[next]+1)*(s.actual+prior)/(s.expected+prior)-1, 0)
 	}
 }
 
@@ -135,7 +134,7 @@ func hourOf(micros int64) int {
 	return int((micros%day + day) % day / (day / hours))
 }
 
-// Best runs several methods, and gives the forecast of the one that has lately missed least over all series.
+// Best runs several methods, and gives the forecast of the one with the least squared error of late, over all series.
 type Best struct {
 	methods []Forecaster
 	last    [][]float32
@@ -152,12 +151,13 @@ func New() Forecaster { return NewBest(&Mean{History: 8, Fading: 0.8}, &Trend{},
 
 // Next implements Forecaster.
 func (b *Best) Next(dst []float32, step Step, rates []float32) {
-	const fading = 0.9
+	const fading = 0.95
 	best := 0
 	for m, method := range b.methods {
 		b.misses[m] *= fading
 		for i, expected := range b.last[m] {
-			b.misses[m] += math.Abs(float64(rates[i] - expected))
+			miss := float64(rates[i] - expected)
+			b.misses[m] += miss * miss
 		}
 		b.last[m] = grow(b.last[m], len(rates))
 		method.Next(b.last[m], step, rates)

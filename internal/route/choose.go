@@ -167,14 +167,14 @@ func (c chooser) lists(v verdict) []verdict {
 		return nil
 	}
 	const spareBits = 9 // One key in 500 has the ID of another, and so shares its point.
-	v.period = c.period(&v)
+	v.period, v.keepFirst = c.period(&v), c.dataCost(&v) > c.dataCost(&verdict{})
 	v.method, v.width = listed, uint8(min(math.Log2(c.union(v.joined)+1)+spareBits+1, 32))
 	if c.old != nil && c.old.method == listed && near(v.width, c.old.width, 2) {
 		v.width = c.old.width
 	}
-	keeping := v
-	keeping.keep = true
-	return []verdict{v, keeping}
+	other := v
+	v.keep, other.keep = v.keepFirst, !v.keepFirst
+	return []verdict{v, other}
 }
 
 // mended returns a verdict for members that have changed. It keeps the points in force if they will do, as

@@ -158,6 +158,7 @@ func (w *writer) verdict(v *verdict, members int) {
 	w.put(uint64(v.joined), members)
 	w.put(uint64(v.width), 6)
 	w.flag(v.keep)
+	w.flag(v.keepFirst)
 	w.put(uint64(v.period), 4)
 	for _, weight := range v.weights[:members] {
 		w.put(uint64(weight), 8)
@@ -167,7 +168,7 @@ func (w *writer) verdict(v *verdict, members int) {
 func (r *reader) verdict(members int) verdict {
 	v := verdict{
 		method: method(r.upTo(uint64(listed), 2)), why: reason(r.get(2)), joined: set(r.get(members)),
-		width: uint8(r.upTo(32, 6)), keep: r.flag(), period: uint8(r.upTo(maxPeriod, 4)),
+		width: uint8(r.upTo(32, 6)), keep: r.flag(), keepFirst: r.flag(), period: uint8(r.upTo(maxPeriod, 4)),
 	}
 	for member := range members {
 		v.weights[member] = uint8(r.get(8))

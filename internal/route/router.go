@@ -74,7 +74,7 @@ func New(c Config) *Router {
 	if c.Pane < time.Microsecond {
 		c.Pane = time.Second
 	}
-	r := &Router{config: c, leader: -1, sampler: sampler{length: c.Pane.Microseconds()}}
+	r := &Router{config: c, leader: -1, sampler: sampler{length: c.Pane.Microseconds(), period: firstPeriod}}
 	if c.Strategy == graph.Oblivious {
 		r.table = &Table{Why: "'wan.strategy' is oblivious"}
 	}

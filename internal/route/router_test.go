@@ -32,18 +32,18 @@ func TestCostsComeNearTheMinimum(t *testing.T) {
 		"all shared":            {graph.Automatic, 12, 18, mixed(1000, 0), 1.01, "merged at s00"},
 		"none shared":           {graph.Automatic, 6, 18, mixed(0, 1000), 1.005, "no keys are shared"},
 		"none shared, forced":   {graph.Coordinated, 6, 18, mixed(0, 1000), 1.005, "no keys are shared"},
-		"few shared":            {graph.Automatic, 4, 3, mixed(1500, 3000), 1.07, ownPoints},
-		"few shared, churning":  {graph.Automatic, 4, 18, churning(mixed(300, 600)), 1.05, "hashed over 2 points"},
-		"the private churn":     {graph.Automatic, 3, 3, steadyAndNew, 1.08, ownPoints},
+		"few shared":            {graph.Automatic, 4, 3, mixed(1500, 3000), 1.01, ownPoints},
+		"few shared, churning":  {graph.Automatic, 4, 18, churning(mixed(300, 600)), 1.05, "merged at s00"},
+		"the private churn":     {graph.Automatic, 3, 3, steadyAndNew, 1.01, ownPoints},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := newCircle(t, test.strategy, members(test.sites, test.price)).run(test.workload, 24)
-			t.Log(c.cost/c.minimum, c.oblivious/c.cost, c.control/c.cost, c.why(0), c.changes)
-			c.run(test.workload, 16)
-			t.Log(c.cost/c.minimum, c.oblivious/c.cost, c.control/c.cost, c.why(0), c.changes)
+			c := newCircle(t, test.strategy, members(test.sites, test.price)).run(test.workload, 20).run(test.workload, 8)
+			require.Equal(t, test.why, c.why(0))
 			require.Less(t, c.cost/c.minimum, test.within)
-			require.Less(t, c.control/c.cost, 0.01)
-			require.Zero(t, c.changes)
+			require.Less(t, c.control/c.cost, 0.005)
+			if test.why != ownPoints {
+				require.Zero(t, c.changes)
+			}
 		})
 	}
 }
@@ -125,9 +125,17 @@ func TestRoutesFollowTheWorkload(t *testing.T) {
 	require.Zero(t, c.letters, "an idle circle is silent")
 }
 
+func TestKeysStayUntilTheyAreListedIfHashingWouldCostMore(t *testing.T) {
+	c := newCircle(t, graph.Automatic, members(4, 3))
+	for range 20 {
+		require.Less(t, c.run(mixed(1000, 3000), 1).cost, 1.06*c.oblivious, c.why(0))
+	}
+	require.Equal(t, ownPoints, c.why(0))
+}
+
 func TestListedKeysFollowTheirSites(t *testing.T) {
 	pairs := func(shift int) workload { // Each site shares its keys with one other.
-		return func(site, _ int) []uint64 { return keyRange((site+shift)%4/2<<20, 5000) }
+		return func(site, _ int) []uint64 { return keyRange((site+shift)%4/2<<20, 2000) }
 	}
 	c := newCircle(t, graph.Coordinated, members(4, 3)).run(pairs(0), 24)
 	require.Less(t, c.run(pairs(0), 8).cost/c.minimum, 1.01)

@@ -14,6 +14,8 @@ const (
 	sampleKeys = 128
 	// samplePanes is how many panes in a row a sample may take, to have as many.
 	samplePanes = 8
+	// firstPeriod is the verdict's period until there is one.
+	firstPeriod = 3
 	// roundGap is the least time between two frames or letters to one site.
 	roundGap = 15 * time.Millisecond
 )
@@ -184,7 +186,7 @@ func (s *sampler) take(run int) {
 func (s *sampler) schedule() {
 	period := s.period
 	if keys, _ := s.last.counts(); s.last.first && keys < sampleKeys && len(s.last.panes) < samplePanes {
-		period = min(period, 3)
+		period = min(period, firstPeriod)
 	}
 	s.start, s.panes = (s.seen>>period+1)<<period, [samplePanes]least{}
 }

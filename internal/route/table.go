@@ -67,8 +67,9 @@ type verdict struct {
 	joined  set    // Those that send to the points.
 	weights [MaxMembers]uint8
 	width   uint8 // The bits of a listed key's hash.
-	keep    bool  // Whether keys that are not listed stay where they are.
-	period  uint8 // Members report on each pane whose number is a multiple of 2 to this power.
+	// Whether keys that are not listed stay where they are, and whether all do until the first are listed.
+	keep, keepFirst bool
+	period          uint8 // Members report on each pane whose number is a multiple of 2 to this power.
 }
 
 // method is how keys find their points. Each costs more to run than the one before.
@@ -152,13 +153,14 @@ func (r *Router) tableOf(v *verdict) *Table {
 		t.Senders = r.names(v.joined &^ only(r.self))
 	}
 	assigned := r.list != nil && r.list.assigned
-	if assigned && !r.down {
+	keep := !r.down && (assigned && v.keep || !assigned && v.keepFirst)
+	if keep || assigned && !r.down {
 		usable |= only(r.self)
 	}
 	t.Points = r.names(usable)
 	index := func(member uint8) uint8 { return uint8((usable & firstOf(int(member))).size()) }
 	for slot := range t.slots {
-		if assigned && v.keep && !r.down {
+		if keep {
 			t.slots[slot] = index(uint8(r.self))
 		} else if len(t.Points) > 1 {
 			t.slots[slot] = index(v.pointOf(uint32(slot), points))
@@ -171,6 +173,8 @@ func (r *Router) tableOf(v *verdict) *Table {
 				t.listed[e.id] = index(e.point)
 			}
 		}
+	} else if keep {
+		t.Why = "keys are being listed"
 	} else if len(t.Points) == 1 {
 		t.Why = "merged at " + t.Points[0]
 	}
