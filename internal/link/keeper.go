@@ -140,7 +140,7 @@ func (k *keeper) putOff(cause error) {
 	}
 	wait := k.wait
 	if _, refused := errors.AsType[*Refusal](cause); refused {
-		if wait = refusalWait; k.config.Meter.Holds(topology.High) {
+		if wait = refusalWait; k.config.Meter.Holds(topology.Normal) {
 			wait = thriftyWait
 		}
 	}
