@@ -23,7 +23,7 @@ const (
 	// minRoundTrip is the least time for which a frame is taken to be on its way, rather than waiting.
 	minRoundTrip = 100 * time.Millisecond
 	// maxTransit bounds how much longer an origin on a thin link waits before it asks after its loans.
-	maxTransit = maxPatience / 3
+	maxTransit = maxPatience * 2 / 3
 )
 
 // unrouted is the table of a stream that must send before the routers have seen a pane.
@@ -62,6 +62,8 @@ type early struct {
 	plain    int64     // The partials that have taken the plain path.
 	settled  int64     // Those, and the merged ones, at the last close.
 	demand   float64   // The bytes of the last pane, or of this one if that is more.
+	going    float64   // The bytes that it last sent early.
+	goneBy   time.Time // When those should have left.
 
 	pick func(key uint64) bool // If not nil, it takes the place of the schedule.
 }
@@ -185,13 +187,16 @@ func (st *Stream) uplink() pace.Link {
 	if l.BytesPerSecond == 0 {
 		l.BytesPerSecond = math.MaxFloat32
 	}
-	l.Backlog = max(0, float64(s.gauge.Unsent)-l.BytesPerSecond*max(2*member.Uplink.Latency, minRoundTrip).Seconds())
-	all := 0.0
+	// A frame counts as unsent until all of it is known to have arrived, so the last step's may have left.
+	roundTrip := max(2*member.Uplink.Latency, minRoundTrip)
+	all, backlog := 0.0, float64(s.gauge.Unsent)-l.BytesPerSecond*roundTrip.Seconds()
 	for _, other := range s.streams {
-		all += other.early.demand + 1
+		if all += other.early.demand + 1; s.now.Sub(other.early.goneBy) < roundTrip {
+			backlog -= other.early.going
+		}
 	}
 	part := max((st.early.demand+1)/all, 1/float64(16*len(s.streams)))
-	l.BytesPerSecond, l.Backlog = l.BytesPerSecond*part, l.Backlog*part
+	l.BytesPerSecond, l.Backlog = l.BytesPerSecond*part, max(backlog, 0)*part
 	return l
 }
 
@@ -282,7 +287,7 @@ func (st *Stream) step(spill, near bool) error {
 			if err := st.point.sendEarly(pane, func(key uint32) bool { return !c.Dirty(key) }); err != nil {
 				return err
 			}
-			wait = d.Wait
+			wait, e.going, e.goneBy = d.Wait, float64(d.Evicted)*st.meter.updateBytes, s.now.Add(d.Wait)
 		}
 	}
 	e.next = s.now.Add(wait)
