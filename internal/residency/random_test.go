@@ -16,6 +16,7 @@ import (
 	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/residency"
+	"github.com/headwater/headwater/internal/sql"
 	"github.com/headwater/headwater/internal/testing/compose"
 )
 
@@ -49,7 +50,7 @@ func disguised(v batch.Value, sums bool) bool {
 	case batch.Timestamp:
 		return v.Int%1e6 >= 770_000 && v.Int%1e6 < 780_000
 	case batch.Date:
-		return strings.Contains(fmt.Sprint(v), "1987") || v.Int >= 6209 && v.Int < 6574
+		return time.Unix(v.Int*86400, 0).UTC().Year() == 1987
 	case batch.Int, batch.BigInt:
 		return !sums && v.Int >= 7_000_000 && v.Int < 7_000_010
 	}
@@ -85,12 +86,16 @@ var (
 	ownOptions    = regexp.MustCompile(`path: 'in/[abp]-n1-\*'`)
 )
 
+func (tr trial) ruledTopology() string {
+	return ownOptions.ReplaceAllString(tr.Topology(), fmt.Sprintf("$0, %s: '%s'", tr.rule[0], tr.rule[1]))
+}
+
 func (tr trial) plan(t *testing.T, dir string) (*plan.Plan, error) {
 	text, sites := tr.SQL(), tr.Topology()
 	if tr.site == "" {
 		text = streamOptions.ReplaceAllString(text, fmt.Sprintf("$0, '%s' = '%s'", tr.rule[0], tr.rule[1]))
 	} else {
-		sites = ownOptions.ReplaceAllString(sites, fmt.Sprintf("$0, %s: '%s'", tr.rule[0], tr.rule[1]))
+		sites = tr.ruledTopology()
 	}
 	return planIn(t, dir, text, sites, tr.placement)
 }
@@ -171,4 +176,26 @@ func readsBoundValues(p *plan.Plan) bool {
 			return len(step.Inputs) == 0 && residency.Join(step.Bound.Columns...) != nil
 		})
 	})
+}
+
+// The hub does not know a site's rules, so they must not change what either end of a channel expects.
+func TestASitesRuleNeverChangesAFleetsPlan(t *testing.T) {
+	refused := 0
+	for seed := range uint64(200) {
+		tr := newTrial(seed)
+		g, err := sql.Compile(&diag.Source{Name: "p.sql", Text: tr.SQL()})
+		require.NoError(t, err)
+		plain, err := plan.Fleet(g, parseSites(t, "", tr.Topology()), "hub", []string{"a", "b", "p"})
+		require.NoError(t, err)
+		ruled, err := plan.Fleet(g, parseSites(t, "", tr.ruledTopology()), "hub", []string{"a", "b", "p"})
+		require.NoError(t, err)
+		require.Equal(t, plain.Fingerprint(), ruled.Fingerprint(), tr.SQL())
+		for _, task := range ruled.Tasks {
+			if task.Refusal != nil {
+				require.Equal(t, "n1", task.Site.Name, task.Refusal)
+				refused++
+			}
+		}
+	}
+	require.Greater(t, refused, 50)
 }
