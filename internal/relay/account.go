@@ -22,7 +22,7 @@ type Account struct {
 	covers  []cover       // Those applied that reach beyond the inlet's watermark.
 	staged  [2][]*piece   // From the site's point, and resent.
 	size    int           // Of those.
-	relayed progress.Time // What its point's last claim was through.
+	relayed progress.Time // The later of its point's last claim and its last plain watermark.
 	archive archive
 	used    bool // Whether checkpoints must have it.
 
@@ -37,7 +37,7 @@ type Account struct {
 // Size returns the bytes that are staged.
 func (a *Account) Size() int { return a.size }
 
-// Relayed returns the time through which the site's point has sent all that it will, for any origin.
+// Relayed returns the time through which the site's channel has brought all that it will of other sites.
 func (a *Account) Relayed() progress.Time { return a.relayed }
 
 // Breach says that the site's frames do not follow each other, so that what is staged may not be whole.
@@ -264,6 +264,7 @@ func (a *Account) Rows(b *batch.Batch) error {
 
 // Advance takes a watermark that has come the plain way. It says that the site holds nothing through it.
 func (a *Account) Advance(to progress.Time) error {
+	a.relayed = max(a.relayed, to)
 	if err := a.in.Advance(to); err != nil || !a.used {
 		return err
 	}

@@ -78,12 +78,12 @@ func (p *point) flush(through progress.Time) error {
 // advanceSettled sends the plain watermark that its own claims imply, for a receiver that has lost frames.
 func (st *Stream) advanceSettled() error {
 	if settled := st.settled(); settled != progress.End {
-		return st.Out.Advance(settled)
+		return st.announce(settled)
 	}
-	if err := st.Out.Advance(st.peak); err != nil {
+	if err := st.announce(st.peak); err != nil {
 		return err
 	}
-	return st.Out.Advance(progress.End)
+	return st.announce(progress.End)
 }
 
 func (p *point) addDeposit(merger *operator.Merger, src *source, d *deposit, through progress.Time) error {
@@ -110,12 +110,13 @@ func (p *point) addDeposit(merger *operator.Merger, src *source, d *deposit, thr
 
 // release forgets what it has passed on.
 func (p *point) release(through progress.Time) {
+	p.touch()
 	p.flushed, p.claimed = through, p.station.now
 	p.closed(through)
 	for _, src := range p.sources {
 		src.deposits = slices.DeleteFunc(src.deposits, func(d *deposit) bool {
 			if d.from < through {
-				d.from, d.torn = through, true
+				d.from, d.torn, src.claimed = through, true, min(through, d.through)
 				d.shares = slices.DeleteFunc(d.shares, func(sh *share) bool {
 					if sh.last <= through {
 						p.size -= sh.Size()

@@ -25,6 +25,7 @@ type hub struct {
 	log[hubState]
 	ledger   *Ledger // Nil while it is dead.
 	accounts []*Account
+	aligns   bool // Whether it reads only the channels that the slowest site may need.
 	saved    bool
 	rows     int
 	torn     int
@@ -81,7 +82,7 @@ func (h *hub) turn() {
 		if h.linked(s.name, "hub") && h.rand.IntN(3) == 0 {
 			s.arrived = len(s.outbox)
 		}
-		for ; h.read[i] < s.arrived; h.read[i]++ {
+		for ; h.read[i] < s.arrived && !h.holdsBack(i); h.read[i]++ {
 			h.take(h.accounts[i], s.outbox[h.read[i]])
 		}
 	}
@@ -128,4 +129,8 @@ func (h *hub) commit() {
 	}
 	h.inFlight, h.saved = new(h.clone()), true
 	h.ledger.Committing()
+}
+
+func (h *hub) holdsBack(i int) bool {
+	return h.aligns && min(h.watermarks[i], h.accounts[i].Relayed()) > slices.Min(h.watermarks)
 }

@@ -125,10 +125,17 @@ func (st *Stream) Advance(to progress.Time) error {
 	if plain {
 		st.cut = to
 		st.closed(to)
-		return st.Out.Advance(to)
+		return st.announce(to)
 	}
 	st.touch()
 	return nil
+}
+
+// announce sends a watermark the plain way. A receiver that is short of memory may read no further until the
+// slower sites have reached it, so none of their earlier partials may follow it.
+func (st *Stream) announce(to progress.Time) error {
+	st.point.raise(to)
+	return st.Out.Advance(to)
 }
 
 func (st *Stream) touch() { st.used, st.station.changed = true, true }
@@ -362,10 +369,10 @@ func (st *Stream) giveUp() error {
 		}
 	}
 	st.instalments, st.fresh, st.held, st.cut = nil, nil, 0, st.watermark
-	if err := st.Out.Advance(st.peak); err != nil {
+	if err := st.announce(st.peak); err != nil {
 		return err
 	}
-	return st.Out.Advance(st.watermark)
+	return st.announce(st.watermark)
 }
 
 // settled returns the time through which it holds nothing.

@@ -16,7 +16,7 @@ func (st *Stream) Idle() bool {
 // Where they went is not saved, as a new life sends them all directly.
 func (st *Stream) Save(w *codec.Writer, all bool) {
 	st.archive.save(w, all, func(w *codec.Writer, put func([]*piece)) {
-		for _, at := range []int64{st.watermark, st.peak, st.cut, st.plainThrough} {
+		for _, at := range []int64{st.watermark, st.peak, st.cut, st.plainThrough, max(st.point.floor, st.point.flushed)} {
 			w.Int(at)
 		}
 		var loose []*piece
@@ -41,7 +41,7 @@ func (st *Stream) Save(w *codec.Writer, all bool) {
 func (st *Stream) Load(saved [][]byte) error {
 	var loose []*piece
 	err := st.archive.load(saved, func(r *codec.Reader, get func() []*piece) {
-		st.watermark, st.peak, st.cut, st.plainThrough = r.Int(), r.Int(), r.Int(), r.Int()
+		st.watermark, st.peak, st.cut, st.plainThrough, st.point.floor = r.Int(), r.Int(), r.Int(), r.Int(), r.Int()
 		for loose = get(); r.Len() > 0; {
 			l := &loan{cover: readCover(r, span{}), pieces: get()}
 			st.loans, st.held = append(st.loans, l), st.held+sizeOf(l.pieces)
@@ -63,7 +63,7 @@ func (st *Stream) Load(saved [][]byte) error {
 
 // Resume says what watermark its channel has sent the plain way, which an idle stream has not saved.
 func (st *Stream) Resume(sent progress.Time) {
-	if st.empty() && sent > st.cut {
+	if st.point.raise(sent); st.empty() && sent > st.cut {
 		st.cut, st.watermark = sent, sent
 	}
 }

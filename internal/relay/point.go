@@ -16,6 +16,7 @@ type point struct {
 	sources   []*source
 	flushed   progress.Time // It has passed on or given back all loans through this.
 	delivered progress.Time // What flushed was when the outbox was last found empty.
+	floor     progress.Time // It takes no loan that starts before its channel's last plain watermark, or an earlier life's claim.
 	claimed   time.Time
 	size      int
 	// staged counts, by open pane, the pieces that the receiver has been sent early.
@@ -26,6 +27,7 @@ type point struct {
 type source struct {
 	site     string
 	passed   progress.Time
+	claimed  progress.Time // The end of the last of its panes that have been passed on.
 	left     bool
 	moved    time.Time
 	asked    time.Time
@@ -60,7 +62,7 @@ func (p *point) find(site string) *source {
 func (p *point) source(site string) *source {
 	src := p.find(site)
 	if src == nil {
-		src = &source{site: site, passed: p.flushed}
+		src = &source{site: site, passed: p.flushed, claimed: progress.Start}
 		p.sources = append(p.sources, src)
 	}
 	return src
@@ -152,12 +154,24 @@ func (p *point) takeCover(src *source, n note) {
 	if last := len(src.deposits) - 1; last >= 0 && (d.from < src.deposits[last].through || last >= maxDeposits) {
 		whole = false
 	}
-	if p.move(src, d.through); whole && d.from >= p.flushed && !s.gauge.Down {
+	if p.move(src, d.through); whole && d.from >= max(p.flushed, p.floor) && !s.gauge.Down {
 		src.deposits = append(src.deposits, d)
 		return
 	}
 	p.discard(d.shares)
 	p.tell(src.site, back(d.span))
+}
+
+// raise moves the floor, and gives back the loans that start below it.
+func (p *point) raise(to progress.Time) {
+	p.floor = max(p.floor, to)
+	for _, src := range p.sources {
+		for len(src.deposits) > 0 && src.deposits[0].from < to {
+			p.discard(src.deposits[0].shares)
+			p.tell(src.site, back(src.deposits[0].span))
+			src.deposits = slices.Delete(src.deposits, 0, 1)
+		}
+	}
 }
 
 // maxDeposits bounds those of one source.

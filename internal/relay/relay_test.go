@@ -71,6 +71,21 @@ func TestASlowSiteHoldsNoProvisionalResultUp(t *testing.T) {
 	w.finish()
 }
 
+func TestAReceiverThatAlignsItsInputsIsNotStuck(t *testing.T) {
+	for seed := range *worlds / 2 {
+		w := troubledWorld(t, seed)
+		w.hub.aligns, w.lossy = true, 0
+		w.run(6*time.Second, func() {
+			if s := w.sites[w.rand.IntN(len(w.sites))]; w.rand.IntN(100) == 0 && !s.finished {
+				s.kill()
+				s.start()
+			}
+		}, nil)
+		w.run(maxPatience/2, nil, w.ended)
+		require.True(t, w.ended(), "seed %d", seed)
+	}
+}
+
 // disturb returns what does something bad to a world now and then.
 func disturb(w *world, forget bool) func() {
 	return func() {

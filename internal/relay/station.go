@@ -181,8 +181,8 @@ func (s *Station) Close() error {
 			continue
 		}
 		for _, st := range s.streams {
-			if st.confirmed >= st.point.flushed {
-				st.tell(p.site, dated(noteBye, st.point.flushed))
+			if src := st.point.find(p.site); src != nil && st.confirmed >= src.claimed {
+				st.tell(p.site, dated(noteBye, src.claimed))
 			} else {
 				st.tell(p.site, dated(noteBye, progress.Start))
 			}

@@ -128,8 +128,7 @@ func (r *receiver) messages(stream int, b *batch.Batch) error {
 // relaysFor reports whether the channel may yet bring partials that a holder waits for, of other sites.
 func (r *receiver) relaysFor(h *holder) bool {
 	for i, in := range r.inflows {
-		e := r.streams[i]
-		if in.account != nil && slices.Contains(e.holders, h) && e.watermark <= in.account.Relayed() && in.account.Relayed() <= h.slowest {
+		if in.account != nil && slices.Contains(r.streams[i].holders, h) && in.account.Relayed() <= h.slowest {
 			return true
 		}
 	}
