@@ -32,6 +32,7 @@ import (
 const (
 	assignmentFile = "assignment"
 	alarmsFile     = "alarms"
+	bindingsFile   = "bindings"
 	rejectsFolder  = "rejects"
 	programsFolder = "programs"
 )
@@ -39,6 +40,7 @@ const (
 // Files returns the paths of all that an agent keeps under dir.
 func Files(dir string) []string {
 	return slices.Concat(twin.Paths(filepath.Join(dir, assignmentFile)), twin.Paths(filepath.Join(dir, alarmsFile)),
+		twin.Paths(filepath.Join(dir, bindingsFile)),
 		[]string{filepath.Join(dir, rejectsFolder), filepath.Join(dir, programsFolder)})
 }
 
@@ -82,6 +84,7 @@ type Agent struct {
 	graphs   fleet.Graphs
 	links    links
 	binaries binaries
+	ledger   ledger
 
 	beatNow, replan signal
 	reassigned      pause.Watchers
@@ -112,10 +115,14 @@ func New(c Config) *Agent {
 	a := &Agent{Config: c, self: c.Credential.Holder().Name, log: c.Journal.Logger(), beatNow: make(signal, 1), replan: make(signal, 1)}
 	a.Alarms = openAlarms(filepath.Join(c.Settings.DataDir, alarmsFile), a.log, a.beatNow.raise)
 	a.links.agent = a
+	a.ledger.open(a.path(bindingsFile))
 	a.binaries = binaries{cache: program.Cache{Dir: a.path(programsFolder)}, look: make(signal, 1), underWay: map[string]*download{}}
 	data, err := twin.Read(a.path(assignmentFile))
 	if err == nil {
 		a.assignment, err = fleet.Decode[*fleet.Assignment](data)
+	}
+	if err == nil && a.assignment != nil {
+		err = a.checkAssignment(a.assignment)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		a.assignment = nil
@@ -140,6 +147,9 @@ func (a *Agent) adopt(data []byte, fromHub bool) error {
 	next, err := fleet.Decode[*fleet.Assignment](data)
 	if err != nil || next == nil {
 		return fmt.Errorf("cannot read the site's assignment: %w", err)
+	}
+	if err := a.checkAssignment(next); err != nil {
+		return err
 	}
 	a.adopting.Lock()
 	defer a.adopting.Unlock()

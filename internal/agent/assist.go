@@ -3,6 +3,7 @@ package agent
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/headwater/headwater/internal/child"
 	"github.com/headwater/headwater/internal/crew"
 	"github.com/headwater/headwater/internal/fleet"
+	"github.com/headwater/headwater/internal/guard"
 	"github.com/headwater/headwater/internal/runtime"
 )
 
@@ -18,6 +20,7 @@ type errand struct {
 	Pipeline string `json:"pipeline"`
 	Task     string `json:"task"`
 	Version  int    `json:"version"`
+	Guarded  bool   `json:"guarded,omitempty"` // The owner knows that the site has a residency rule.
 }
 
 // crew returns the site's nodes as the task sees them, or nil if it has one.
@@ -25,7 +28,7 @@ func (l *life) crew() *runtime.Crew {
 	if l.nodes == nil {
 		return nil
 	}
-	head := append(fleet.Encode(errand{l.pipeline, l.id, l.job.Version}), '\n')
+	head := append(fleet.Encode(errand{l.pipeline, l.id, l.job.Version, l.foreman.guarded()}), '\n')
 	return &runtime.Crew{
 		Self: l.foreman.self.Node, Nodes: l.nodes, Sources: l.sources,
 		Call: func(ctx context.Context, node string, hello []byte) (runtime.Conversation, error) {
@@ -41,6 +44,9 @@ func (a *Agent) assist(ctx context.Context, conn *crew.Conn, hello []byte) error
 	if err != nil {
 		return err
 	}
+	if !e.Guarded && guard.Ruled(a.Offer.Sources) {
+		return errors.New("it has a residency rule, of which the task's owner has not heard yet")
+	}
 	if assignment := a.Assignment(); assignment != nil && assignment.Duty(e.Pipeline) != nil {
 		duty := assignment.Duty(e.Pipeline)
 		for _, job := range duty.Jobs {
@@ -55,6 +61,9 @@ func (a *Agent) assist(ctx context.Context, conn *crew.Conn, hello []byte) error
 }
 
 func (a *Agent) assistWith(ctx context.Context, s *spec, conn *crew.Conn, hello []byte) error {
+	if s.refusal != nil {
+		return errors.New(explain(s.refusal))
+	}
 	if s.job.Flow == "" {
 		return runtime.Assist(ctx, conn, hello, s.plan, s.task, a.Host.WithIntake(a.visitor(s)), a.self.Node)
 	}

@@ -67,6 +67,7 @@ func (f *foreman) sweepUntil(ctx context.Context) {
 		}
 		if err := f.sweepOnce(ctx, assignment); err == nil {
 			swept = assignment.Hash
+			f.ledger.forget(assignment)
 		} else if pause.For(ctx, choreRetry) {
 			f.log.Warn("cannot delete old state: " + err.Error())
 			f.sweep.raise()

@@ -87,18 +87,21 @@ func (l *life) bequeath() error {
 	return nil
 }
 
-// A reader that cannot start is abandoned if it has read nothing, or if it is hurried and no later
-// run wants its tables. An empty stream marks that, so that it does not start after all.
+// A reader that cannot start is abandoned if it has read nothing, if it breaks a residency rule, or
+// if it is hurried and no later run wants its tables. An empty stream marks that, so that it does not start after all.
 func (l *life) mark() string { return "abandoned-" + l.id }
 
 func (l *life) abandon(hasRead bool) bool {
 	k := l.relatives()
-	if len(l.tables) == 0 || k.yield == nil || hasRead && (!k.yield.Now || k.heir) {
+	if len(l.tables) == 0 || k.yield == nil || hasRead && l.refusal == nil && (!k.yield.Now || k.heir) {
 		return false
 	}
 	_, err := l.account.OpenStream(l.mark())
-	if err == nil && hasRead {
-		l.notice(fmt.Sprintf("task %q of version %d cannot start, and is given up with its open windows and what it had not delivered", l.name(), l.job.Version))
+	if why, then := "cannot start", ""; err == nil && hasRead {
+		if l.refusal != nil {
+			why, then = "breaks a residency rule", "; the next version reads its sources again"
+		}
+		l.notice(fmt.Sprintf("task %q of version %d %s, and is given up with its open windows and what it had not delivered%s", l.name(), l.job.Version, why, then))
 	}
 	return err == nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/headwater/headwater/internal/broker"
 	"github.com/headwater/headwater/internal/crew"
 	"github.com/headwater/headwater/internal/fleet"
+	"github.com/headwater/headwater/internal/residency"
 	"github.com/headwater/headwater/internal/results"
 	"github.com/headwater/headwater/internal/runtime"
 	"github.com/headwater/headwater/internal/site"
@@ -35,9 +36,11 @@ type foreman struct {
 	workers map[string]*worker // By spec.id. One that is not wanted stays until it has ended.
 	chains  [][]stage          // For each pipeline that is owned.
 	taps    map[tapKey]*results.Tap
-	shelves map[string]func()  // What stops each, by its subject.
-	planned map[string][]*spec // By run.
-	basis   string             // What planned follows from.
+	shelves map[string]func() // What stops each, by its subject.
+	// lendable says how far the rows of each shelf may go.
+	lendable map[string]residency.Reach
+	planned  map[string][]*spec // By run.
+	basis    string             // What planned follows from.
 }
 
 // stage is one run of a pipeline, and its workers.

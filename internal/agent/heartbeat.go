@@ -86,7 +86,7 @@ func (u *uplink) exchange(ctx context.Context) error {
 		}
 		return nil
 	}
-	report := fleet.Encode(u.report())
+	report := fleet.Encode(u.siftReport(u.report()))
 	orders, err := u.beat(ctx, report)
 	if err != nil || orders == 0 {
 		return err

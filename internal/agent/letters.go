@@ -47,7 +47,7 @@ func (l *life) post() func() (post.Post, error) {
 		c.Senders = append(c.Senders, in.From.Site.Name)
 	}
 	roster := func() ([]topology.Member, [][]string) {
-		if task.Circle == nil {
+		if task.Circle == nil || !f.mayCoordinate(task) {
 			return nil, f.Assignment().Pools(l.job.ID)
 		}
 		return f.Assignment().Members(l.job.ID, l.plan.Graph.Settings.Strategy), nil

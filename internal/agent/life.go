@@ -249,6 +249,17 @@ func (l *life) channel(c *plan.Channel) transport.Channel {
 }
 
 func (l *life) openOutbox(c *plan.Channel) (runtime.Outbox, error) {
+	var check func([]byte) error
+	if l.foreman.guarded() { // Each life checks what it adds, so the last frame stands for all.
+		check = vetted(l.plan, c)
+		last, err := transport.LastFrame(l.store, l.channel(c))
+		if last != nil {
+			err = check(last)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
 	peer, release := l.foreman.links.open(c.To.Site.Name)
 	l.closers = append(l.closers, release)
 	channel := l.channel(c)
@@ -267,6 +278,9 @@ func (l *life) openOutbox(c *plan.Channel) (runtime.Outbox, error) {
 		}
 	}()
 	l.peer, l.outboxes = peer, append(l.outboxes, outbox)
+	if check != nil {
+		return vettedOutbox{outbox, check}, nil
+	}
 	return outbox, nil
 }
 

@@ -82,10 +82,12 @@ func (a *Agent) dial(hub string) *link.Peer {
 	var mu sync.Mutex
 	said := "" // Each outage is logged once, and again only if the hub gives a reason.
 	return link.Dial(link.PeerConfig{
-		Dial:   func(ctx context.Context) (net.Conn, error) { return a.Hubs.Dial(ctx, hub, a.addresses(hub)) },
-		Boot:   a.Boot,
-		Meter:  a.meterOf(hub),
-		Handle: a.handle,
+		Dial:  func(ctx context.Context) (net.Conn, error) { return a.Hubs.Dial(ctx, hub, a.addresses(hub)) },
+		Boot:  a.Boot,
+		Meter: a.meterOf(hub),
+		Handle: func(ctx context.Context, verb string, body []byte) ([]byte, error) {
+			return a.answer(ctx, hub, verb, body)
+		},
 		Changed: func(s link.State) {
 			a.beatNow.raise()
 			mu.Lock()

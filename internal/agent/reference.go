@@ -19,6 +19,7 @@ import (
 	"github.com/headwater/headwater/internal/link"
 	"github.com/headwater/headwater/internal/pause"
 	"github.com/headwater/headwater/internal/plan"
+	"github.com/headwater/headwater/internal/residency"
 	"github.com/headwater/headwater/internal/runtime"
 	"github.com/headwater/headwater/internal/shelf"
 	"github.com/headwater/headwater/internal/topology"
@@ -45,17 +46,27 @@ func shelfSubject(l fleet.Loan) string {
 // run that the node owns. They outlast the run's tasks here, as another site may still ask.
 func (f *foreman) keepShelves(ctx context.Context, site *fleet.Site, owned []*fleet.Duty) {
 	kept := map[string]func(){}
+	f.lendable = map[string]residency.Reach{}
 	for _, duty := range owned {
 		for _, job := range duty.Jobs {
 			g, err := f.compile(job)
 			if err != nil || duty.Stopped { // Its worker reports a mistake.
 				continue
 			}
+			var p *plan.Plan // Only if there is a rule.
+			if len(g.References()) > 0 && (f.guarded() || fleet.HasRules(g)) {
+				if p, err = f.layOut(site, job); err != nil || f.checkDoors(site, job, p) != nil {
+					continue
+				}
+			}
 			for _, r := range g.References() {
 				if job.Hub != site.Name && !site.Lends(g, r.Table) {
 					continue
 				}
 				subject := shelfSubject(fleet.Loan{Run: job.ID, Version: job.Version, Table: r.Index})
+				if p != nil {
+					f.lendable[subject] = referenceReach(p, r)
+				}
 				if kept[subject] = f.shelves[subject]; kept[subject] == nil {
 					ctx, cancel := context.WithCancel(ctx)
 					kept[subject] = cancel
@@ -184,8 +195,8 @@ func (a *Agent) Lend(ctx context.Context, site string, body []byte) ([]byte, err
 		return nil, errNoStore
 	}
 	for _, duty := range assignment.Pipelines {
-		if slices.ContainsFunc(duty.Jobs, func(j fleet.Job) bool { return j.ID == loan.Run && j.Feed(site) != nil }) {
-			return f.askShelf(ctx, loan)
+		if i := slices.IndexFunc(duty.Jobs, func(j fleet.Job) bool { return j.ID == loan.Run && j.Feed(site) != nil }); i >= 0 {
+			return f.lend(ctx, duty.Name, duty.Jobs[i], site, loan)
 		}
 	}
 	return nil, fmt.Errorf("%s has not heard that the site takes part", a.self.Site)

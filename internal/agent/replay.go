@@ -3,14 +3,20 @@ package agent
 import (
 	"context"
 	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/headwater/headwater/internal/api"
+	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/fleet"
 	"github.com/headwater/headwater/internal/pause"
 	"github.com/headwater/headwater/internal/rejects"
 	"github.com/headwater/headwater/internal/runtime"
+	"github.com/headwater/headwater/internal/twin"
 )
 
 const replayPoll = 50 * time.Millisecond
@@ -72,4 +78,23 @@ func (a *Agent) readers(pipeline string, version int) (tasks []task, starting bo
 		w.mu.Unlock()
 	}
 	return tasks, starting || earlier && !present
+}
+
+// RejectsFolder returns where the node with a data directory keeps a pipeline's rejected rows.
+func RejectsFolder(dir, pipeline string) (string, error) {
+	var assignment fleet.Assignment
+	data, err := twin.Read(filepath.Join(dir, assignmentFile))
+	if err == nil {
+		assignment, err = fleet.Decode[fleet.Assignment](data)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", fmt.Errorf("cannot read the node's list of pipelines: %w", err)
+	}
+	var names []string
+	for _, duty := range assignment.Pipelines {
+		if names = append(names, duty.Name); duty.Name == pipeline {
+			return filepath.Join(dir, rejectsFolder, duty.ID), nil
+		}
+	}
+	return "", diag.Errorf(diag.Pos{}, "the node in %s has no pipeline %q", dir, pipeline).WithHint("%s", diag.Suggest(pipeline, "pipelines", names))
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/fleet"
 	"github.com/headwater/headwater/internal/graph"
+	"github.com/headwater/headwater/internal/guard"
 	"github.com/headwater/headwater/internal/option"
 	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/runtime"
@@ -28,6 +29,7 @@ type spec struct {
 	sources              map[string]runtime.CrewSource
 	// mistake is why it cannot run, if that is known beforehand.
 	mistake error
+	refusal error // A breach, which is then a mistake too.
 	// signature changes when the task must be started again.
 	signature uint64
 }
@@ -46,25 +48,28 @@ func (a *Agent) layOut(site *fleet.Site, job fleet.Job) (*plan.Plan, error) {
 		if name != site.Name {
 			return name, nil
 		}
-		return site.Region, func(table *graph.Table) option.List {
-			options, _ := a.instance(g, table)
-			return options
-		}
+		return site.Region, func(table *graph.Table) option.List { return a.instance(g, table) }
 	})
 }
 
-// instance returns this node's options for a table, and whether it has that source.
-func (a *Agent) instance(g *graph.Graph, table *graph.Table) (option.List, bool) {
+// ownOptions returns this node's options for a table. They are nil only if it lacks that source.
+func (a *Agent) ownOptions(g *graph.Graph, table *graph.Table) option.List {
 	for _, source := range a.Settings.Sources {
-		if plan.ReadTable(g, source.Table) == table {
-			return source.Options, true
+		if plan.ReadTable(g, source.Table) == table || plan.ReferenceTable(g, source.Table) == table {
+			return append(option.List{}, source.Options...)
 		}
 	}
-	return nil, false
+	return nil
+}
+
+// instance is ownOptions with the residency rules of the whole site.
+func (a *Agent) instance(g *graph.Graph, table *graph.Table) option.List {
+	return append(a.ownOptions(g, table), guard.Rules(g, table, a.offered())...)
 }
 
 // specs returns a job's tasks at this site.
 func (a *Agent) specs(site *fleet.Site, duty *fleet.Duty, job fleet.Job, live []string) []*spec {
+	job = a.redraw(job)
 	common := spec{id: job.ID, pipeline: duty.Name, pipelineID: duty.ID, job: job}
 	if len(site.Nodes) > 1 || len(live) > 1 {
 		common.nodes = live
@@ -73,6 +78,9 @@ func (a *Agent) specs(site *fleet.Site, duty *fleet.Duty, job fleet.Job, live []
 		common.signature = xxh3.HashString(job.SQL + job.Flow + common.mistake.Error())
 		return []*spec{&common}
 	}
+	a.bind(duty, job, common.plan)
+	common.refusal = a.judge(site, job, common.plan)
+	common.mistake = common.refusal
 	var specs []*spec
 	for _, task := range common.plan.Tasks {
 		if task.Site.Name != site.Name {

@@ -62,7 +62,7 @@ func (a *Agent) child(ctx context.Context, s *spec, progress func(string)) (chil
 		Options: map[string]option.List{}, Log: a.log.With("pipeline", s.pipeline), Stdout: a.Host.Stdout, Intake: a.visitor(s),
 	}
 	for _, table := range s.plan.Graph.Tables {
-		if options, has := a.instance(s.plan.Graph, table); has {
+		if options := a.instance(s.plan.Graph, table); options != nil {
 			c.Options[table.Name] = options
 		}
 	}

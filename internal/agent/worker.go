@@ -44,6 +44,7 @@ type worker struct {
 	now       standing
 	since     time.Time // Of now.state.
 	failure   string
+	verdict   string // The last failure that was found in the plan, and so quotes no row.
 	restarts  int
 	queued    bool
 	awaited   string // What it says of a program that is not here yet.
@@ -132,10 +133,22 @@ func (w *worker) fail(err error) {
 		if cause, _, _ := strings.Cut(text, "\n"); !strings.HasPrefix(w.failure+"\n", cause+"\n") { // Stacks differ each time.
 			w.log.Error(fmt.Sprintf("task %q has failed, and is being started again: %s", w.name(), text))
 		}
+		if refused, ok := errors.AsType[breach](err); ok {
+			text = explain(refused)
+			w.verdict = text
+		} else if errors.Is(w.mistake, err) {
+			w.verdict = text
+		}
 		w.failure = text
 		w.restarts++
 		w.enter(api.Failing)
 	})
+}
+
+func (w *worker) isVerdict(text string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return text == w.verdict
 }
 
 // change alters the worker under its lock, and has the foreman look at it.

@@ -61,6 +61,15 @@ type Source struct {
 	Shared bool `json:"shared,omitempty"`
 	// Options names those that the node sets. Their values stay there.
 	Options []string `json:"options,omitempty"`
+	// Residency has the options that make its rule, with their values. Those are only names.
+	Residency map[string]string `json:"residency,omitempty"`
+}
+
+// Rule is a site's own residency rule.
+type Rule struct {
+	Source  string `json:"source"`
+	Column  string `json:"column,omitempty"` // Empty for the whole source.
+	BoundTo string `json:"bound_to"`         // "site" or "region".
 }
 
 // Renewal asks for a new certificate for a key that is enrolled.
@@ -100,12 +109,13 @@ const (
 
 // Site describes a site.
 type Site struct {
-	Name    string   `json:"name"`
-	Tier    string   `json:"tier"`
-	Region  string   `json:"region"`
-	State   Presence `json:"state"`
-	Sources []string `json:"sources"`
-	Nodes   []Node   `json:"nodes"`
+	Name      string   `json:"name"`
+	Tier      string   `json:"tier"`
+	Region    string   `json:"region"`
+	State     Presence `json:"state"`
+	Sources   []string `json:"sources"`
+	Nodes     []Node   `json:"nodes"`
+	Residency []Rule   `json:"residency,omitempty"`
 	// RoundTripMS is the measured round trip to each hub.
 	RoundTripMS map[string]float64 `json:"round_trip_ms,omitempty"`
 	Budget      *Budget            `json:"budget,omitempty"`

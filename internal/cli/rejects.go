@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,12 +14,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/headwater/headwater/internal/agent"
 	"github.com/headwater/headwater/internal/api"
 	"github.com/headwater/headwater/internal/cli/show"
 	"github.com/headwater/headwater/internal/datadir"
 	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/emulate"
 	"github.com/headwater/headwater/internal/flow"
+	"github.com/headwater/headwater/internal/node"
 	"github.com/headwater/headwater/internal/rejects"
 	"github.com/headwater/headwater/internal/runtime"
 )
@@ -50,7 +53,7 @@ func rejectsCommand(program *flow.Program) *cobra.Command {
 		command.Args = takesOne("pipeline's name or file")
 		callsHub(command, f.inFleet)
 		flags.StringVar(&f.site, "site", "", "only the fleet's site with this `name`")
-		flags.Lookup("data-dir").Usage = "the `folder` of the run, or of the hub whose token to use"
+		flags.Lookup("data-dir").Usage = "the `folder` of the run, of a node whose rows to show, or of the hub whose token to use"
 	} else {
 		command.Example = "  " + programName() + " rejects\n  " + programName() + " rejects --replay"
 		flags.String("data-dir", "", "the `folder` of the run")
@@ -66,16 +69,18 @@ func rejectsCommand(program *flow.Program) *cobra.Command {
 		if local {
 			unfit = []string{"site", "hub", "token", "token-file"}
 		}
+		f.dataDir, f.asJSON = flags.Lookup("data-dir").Value.String(), flags.Lookup("json").Value.String() == "true"
 		switch i := slices.IndexFunc(unfit, flags.Changed); {
 		case i >= 0:
 			return diag.Errorf(diag.Pos{}, "--%s does not go with %s", unfit[i], f.path(args)).
 				WithHint("a name that ends in .sql is a file that was run here, and any other a pipeline of the fleet")
 		case f.all && !f.replay:
 			return diag.Errorf(diag.Pos{}, "--all is for --replay").WithHint("to see more rows, give --lines")
+		case !local && isSiteFolder(f.dataDir) && os.Getenv(tokenVariable) == "" && !flags.Changed("token") && !flags.Changed("token-file"):
+			return f.atSite(args[0])
 		case !local:
 			return inFleet(command, args)
 		}
-		f.dataDir, f.asJSON = flags.Lookup("data-dir").Value.String(), flags.Lookup("json").Value.String() == "true"
 		return f.ofRun(command.Context(), f.path(args))
 	}
 	return command
@@ -96,6 +101,27 @@ func (f *rejectsFlags) inFleet(ctx context.Context, s *session, args []string) e
 	}
 	defer s.tell(show.Unreached(a.value.Unreached))
 	return s.showRejects(a, a.value)
+}
+
+// isSiteFolder reports whether a data directory is that of a node with no token for the hub.
+func isSiteFolder(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, node.AdminTokenFile))
+	return dir != "" && errors.Is(err, fs.ErrNotExist) && datadir.HasNode(dir)
+}
+
+// atSite shows the rows in a node's data directory. They are whole, whatever the hub may see of them.
+func (f *rejectsFlags) atSite(pipeline string) error {
+	folder, err := agent.RejectsFolder(f.dataDir, pipeline)
+	if err != nil {
+		return err
+	}
+	if f.replay {
+		return diag.Errorf(diag.Pos{}, "a node replays its rows when its hub asks, and %s has no token for that", f.dataDir).
+			WithHint("give --token; the rows stay here. To replay them apart, run `headwater rejects PIPELINE.sql --replay --rejects %s`", folder)
+	}
+	rows, err := rejects.Latest(folder, f.lines, maxShownBytes)
+	list := api.Rejects{Rows: append([]json.RawMessage{}, rows...)}
+	return cmp.Or(err, (&session{console: newConsole(), asJSON: f.asJSON}).showRejects(list, list))
 }
 
 func (s *session) showRejects(answer any, list api.Rejects) error {

@@ -38,6 +38,9 @@ func OpenNode(path string) (*Dir, error) {
 	return d, nil
 }
 
+// HasNode reports whether path is a node's folder.
+func HasNode(path string) bool { return exists(filepath.Join(path, markerName)) }
+
 func refuseForeign(path string) error {
 	if exists(filepath.Join(path, markerName)) {
 		return nil

@@ -5,6 +5,7 @@ package emulate
 import (
 	"context"
 	"errors"
+	"io"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -40,6 +41,8 @@ type Options struct {
 	// Stop, if not nil, is the context that Execute will get. Users' code that Prepare waits for is
 	// cancelled a while after it ends.
 	Stop context.Context
+	// Tap, if not nil, is wan.Network's.
+	Tap func(from, to string) io.Writer
 	// Replay, if not nil, is all that the run does. Without a DataDir it reads no source.
 	Replay *runtime.Replay
 	// Clock, if not nil, tells daily budgets the time.
@@ -107,6 +110,7 @@ func (r *Run) prepare() (err error) {
 		}
 	}
 	r.sites = newSites(r.plan, r.dir, r.options)
+	r.sites.network.Tap = r.options.Tap
 	if err := r.sites.start(); err != nil {
 		return err
 	}

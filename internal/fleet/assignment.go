@@ -19,6 +19,8 @@ type Assignment struct {
 	Hubs      map[string][]string `json:"hubs"` // The addresses of each.
 	Pipelines []Duty              `json:"pipelines,omitempty"`
 	Dropped   []string            `json:"dropped,omitempty"`
+	// NearHome says that the first hub is in the site's region, for residency rules.
+	NearHome bool `json:"near_home,omitempty"`
 	// Guests are the sites that may connect to this one, if it is a hub but not the first.
 	Guests []Site `json:"guests,omitempty"`
 	// Neighbours are the sites in the Circle of any of its jobs.
@@ -41,6 +43,8 @@ type Job struct {
 	Binaries Binaries `json:"binaries,omitempty"`
 	// Next takes over once its binary has come. Only a node sets it, by Hold.
 	Next *Version `json:"next,omitempty"`
+	// Entrusted tells a hub that a site may send it values which its own rule binds to their region.
+	Entrusted bool `json:"entrusted,omitempty"`
 	// Circle names the other sites with which this one may merge its partials.
 	Circle []string `json:"circle,omitempty"`
 	// Pools, for the run's hub, are the sets of sites that may send each other's partials.
@@ -68,6 +72,7 @@ func (s *State) Assign(site *Site) *Assignment {
 		}
 	}
 	s.introduce(a)
+	s.drawBorders(a)
 	a.Hash = xxh3.Hash(Encode(a))
 	a.Serial = s.Serial
 	return a

@@ -8,6 +8,7 @@ import (
 
 	"github.com/headwater/headwater/internal/api"
 	"github.com/headwater/headwater/internal/diag"
+	"github.com/headwater/headwater/internal/guard"
 	"github.com/headwater/headwater/internal/human"
 )
 
@@ -23,6 +24,9 @@ func (b Binaries) Has(id string) bool { return slices.Contains(slices.Collect(ma
 // For returns the id of the binary that a node runs, or why it runs none. The reason reads on from the node's name.
 func (b Binaries) For(node Offer) (string, *diag.Error) {
 	switch id := b[node.Platform]; {
+	case node.NoPrograms && guard.Ruled(node.Sources):
+		return "", diag.Errorf(diag.Pos{}, "has a residency rule, and refuses Go programs").
+			WithHint("write the pipeline in SQL, or start it with --no-programs=false to trust all programs")
 	case node.NoPrograms:
 		return "", diag.Errorf(diag.Pos{}, "refuses Go programs").WithHint("start it without --no-programs, or write the pipeline in SQL")
 	case node.Platform == "":

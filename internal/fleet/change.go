@@ -67,7 +67,7 @@ func (s *State) Propose(old *Pipeline, in Proposal) (*Pipeline, api.Change, erro
 		return nil, api.Change{}, err
 	}
 	r := c.pipeline.Current()
-	if err := s.CheckReferences(in.Graph, r.Hub); err != nil {
+	if err := cmp.Or(s.CheckReferences(in.Graph, r.Hub), s.CheckResidency(in.Graph, r)); err != nil {
 		return nil, api.Change{}, err
 	}
 	c.pipeline.Stopped = false

@@ -7,15 +7,18 @@ import (
 	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/option"
 	"github.com/headwater/headwater/internal/plan"
+	"github.com/headwater/headwater/internal/residency"
 	"github.com/headwater/headwater/internal/topology"
 )
 
-// Locate says where a site is, and with which options it overrides each table's.
+// Locate says where a site is, and with which options it overrides each table's. Only the site
+// for which the plan is made has options, and they are nil for a table that it lacks.
 type Locate func(site string) (region string, options func(*graph.Table) option.List)
 
 // Plan lays a run out over the sites that it lists.
 func (r *Run) Plan(g *graph.Graph, locate Locate) (*plan.Plan, error) {
 	t := &topology.Topology{}
+	planner, ruled := r.Hub, HasRules(g)
 	for _, name := range r.Sites() {
 		site := topology.Site{Name: name, Region: name, Tier: topology.Spoke}
 		if name == r.Hub {
@@ -35,7 +38,16 @@ func (r *Run) Plan(g *graph.Graph, locate Locate) (*plan.Plan, error) {
 			}
 			site.Sources = append(site.Sources, instance)
 		}
+		if options != nil {
+			planner, ruled = name, ruled || slices.ContainsFunc(g.Tables, func(table *graph.Table) bool { return residency.Options(options(table)) != nil })
+			if ruled {
+				site.Sources = append(site.Sources, ownReferences(g, options)...)
+			}
+		}
 		t.Sites = append(t.Sites, site)
+	}
+	if ruled {
+		r.drawRegions(t, planner)
 	}
 	return plan.Fleet(g, t, r.Hub, ReadTables(g), r.Regions...)
 }

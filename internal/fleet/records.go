@@ -107,6 +107,8 @@ type Offer struct {
 	Sources     []api.Source `json:"sources,omitempty"`
 	Platform    string       `json:"platform,omitempty"`
 	NoPrograms  bool         `json:"no_programs,omitempty"`
+	// RegionHubs are those that the node's own residency rules count as in its region.
+	RegionHubs []string `json:"region_hubs,omitempty"`
 	Reach
 }
 
@@ -205,6 +207,8 @@ type Run struct {
 	Results  string            `json:"results"`
 	Variants map[string]string `json:"variants,omitempty"` // For the sinks that an earlier run has written.
 	Switch   *Switch           `json:"switch,omitempty"`   // Set once there is a later run.
+	// Near lists the sites for whose residency rules the hub is in their region. Records leave it out.
+	Near []string `json:"near,omitempty"`
 }
 
 // Feed is a site's part in a run.

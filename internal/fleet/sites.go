@@ -5,13 +5,14 @@ import (
 	"time"
 
 	"github.com/headwater/headwater/internal/api"
+	"github.com/headwater/headwater/internal/guard"
 )
 
 // Describe describes a site and its nodes.
 func (v View) Describe(site *Site) api.Site {
 	d := api.Site{
 		Name: site.Name, Tier: string(site.Tier), Region: site.Region, State: api.Revoked,
-		Sources: site.Sources(), Nodes: []api.Node{}, RoundTripMS: v.RoundTrips(site),
+		Sources: site.Sources(), Nodes: []api.Node{}, RoundTripMS: v.RoundTrips(site), Residency: guard.Describe(site.Offered("")),
 	}
 	for _, n := range site.Nodes {
 		id := NodeID{site.Name, n.Name}

@@ -104,6 +104,7 @@ func (m *Manager) propose(r *http.Request, old *fleet.Pipeline, in api.Submissio
 		return nil, api.Change{}, err
 	}
 	change.Warnings = slices.Concat(c.warnings(laid.Warnings), warnings, misspelt(s, p.Graph), s.Unheard(next.Current(), laid))
+	change.Warnings = append(change.Warnings, next.Unbound(p.Graph, &m.graphs)...)
 	if p.Flow != "" {
 		change.Platforms, change.OtherPlatforms = s.Platforms(next.Current())
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/headwater/headwater/internal/datadir"
 	"github.com/headwater/headwater/internal/disk"
 	"github.com/headwater/headwater/internal/fleet"
+	"github.com/headwater/headwater/internal/guard"
 	"github.com/headwater/headwater/internal/human"
 	"github.com/headwater/headwater/internal/journal"
 	"github.com/headwater/headwater/internal/nodeconfig"
@@ -103,12 +104,12 @@ func (n *node) path(name string) string { return filepath.Join(n.settings.DataDi
 
 // offer returns what the settings say of the node. hub says whether it has a port.
 func (n *node) offer(hub bool) fleet.Offer {
-	offer := fleet.Offer{PeerAddress: n.settings.PeerAdvertise, Platform: program.Native(), NoPrograms: n.settings.NoPrograms}
+	offer := fleet.Offer{PeerAddress: n.settings.PeerAdvertise, Platform: program.Native(), NoPrograms: n.settings.NoPrograms, RegionHubs: n.settings.RegionHubs}
 	if offer.Reach = n.reach(hub); hub {
 		offer.Addresses = n.settings.Advertise
 	}
 	for _, source := range n.settings.Sources {
-		announced := api.Source{Table: source.Table, Shared: source.Shared}
+		announced := api.Source{Table: source.Table, Shared: source.Shared, Residency: guard.Announce(source.Options)}
 		for _, o := range source.Options {
 			announced.Options = append(announced.Options, o.Key)
 		}

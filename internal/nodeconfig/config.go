@@ -46,6 +46,11 @@ type Config struct {
 	CertificateLife time.Duration // Of those that the home hub signs.
 	LogJSON         bool
 	NoPrograms      bool // It runs only SQL.
+
+	// These count at a site with a residency rule of its own.
+	TrustsPrograms bool     // NoPrograms is false because the settings say so.
+	RegionHubs     []string // The hubs that are in its region.
+	AllowSinks     []string // The absolute folders, and the addresses, to which sinks may write.
 }
 
 // Source is a node's instance of a table.

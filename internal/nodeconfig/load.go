@@ -166,7 +166,7 @@ func (f *Flags) fill(c *Config, layers []layer, instances []topology.Instance, e
 			return mistake
 		}
 	}
-	return reconcile(c, won)
+	return cmp.Or(reconcile(c, won), checkResidency(c, won, env))
 }
 
 func (s *setting) apply(c *Config, values []value) *diag.Error {

@@ -3,6 +3,7 @@ package wan
 import (
 	"bytes"
 	"context"
+	"io"
 	"net"
 	"sync"
 	"time"
@@ -20,13 +21,14 @@ const (
 
 // circuit is one proxied connection.
 type circuit struct {
-	ctx context.Context
-	cut context.CancelFunc
+	ctx  context.Context
+	cut  context.CancelFunc
+	taps [2]io.Writer // Out and back.
 }
 
 func newCircuit(parent context.Context) *circuit {
 	ctx, cancel := context.WithCancel(parent)
-	return &circuit{ctx, cancel}
+	return &circuit{ctx, cancel, [2]io.Writer{io.Discard, io.Discard}}
 }
 
 // run joins client to target until both directions have ended or the circuit is cut.
@@ -43,9 +45,9 @@ func (c *circuit) run(client *net.TCPConn, target string, out, back *wire) {
 		reset(server)
 	})
 	var pumps sync.WaitGroup
-	for _, f := range []*flight{newFlight(client, server, out), newFlight(server, client, back)} {
+	for i, f := range []*flight{newFlight(client, server, out), newFlight(server, client, back)} {
 		ctx, abandon := context.WithCancel(c.ctx)
-		pumps.Go(func() { f.fill(ctx) })
+		pumps.Go(func() { f.fill(ctx, c.taps[i]) })
 		pumps.Go(func() {
 			f.drain(ctx)
 			abandon()
@@ -86,13 +88,14 @@ func newFlight(from, to *net.TCPConn, w *wire) *flight {
 	return &flight{from: from, to: to, wire: w, added: make(chan struct{}, 1), removed: make(chan struct{}, 1)}
 }
 
-func (f *flight) fill(ctx context.Context) {
+func (f *flight) fill(ctx context.Context, tap io.Writer) {
 	buffer := make([]byte, f.wire.packetBytes())
 	for {
 		n, _ := f.from.Read(buffer) // A TCP read returns either bytes or an error.
 		if ctx.Err() != nil {
 			return
 		}
+		_, _ = tap.Write(buffer[:n]) // A tap cannot disturb its link.
 		leaves := f.wire.send(n, time.Now())
 		f.push(packet{bytes.Clone(buffer[:n]), leaves.Add(f.wire.link.Latency)})
 		if n == 0 || !sleepUntil(ctx, leaves.Add(-backlog)) {

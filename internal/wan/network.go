@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"slices"
 	"sync"
@@ -21,6 +22,10 @@ const (
 
 // Network is the links of one topology. Its methods are safe for concurrent use.
 type Network struct {
+	// Tap, if it is set before the first Route, gives each direction of each connection a writer for
+	// a copy of all that it accepts.
+	Tap func(from, to string) io.Writer
+
 	topology *topology.Topology
 	ctx      context.Context // Ends at Close.
 	cancel   context.CancelFunc
@@ -116,6 +121,9 @@ func (n *Network) connect(r *route, client *net.TCPConn) {
 		return
 	}
 	c, target := newCircuit(n.ctx), r.target
+	if n.Tap != nil {
+		c.taps = [2]io.Writer{n.Tap(r.from, r.to), n.Tap(r.to, r.from)}
+	}
 	r.circuits[c] = struct{}{}
 	n.running.Go(func() {
 		c.run(client, target, r.out, r.back)

@@ -30,17 +30,22 @@ func Logs(logs api.Logs) string {
 // Rejects says of each row where it was read and why it was left out, and shows its start.
 func Rejects(list api.Rejects) string {
 	var out page
+	var keepers []string
 	for _, raw := range list.Rows {
 		var e struct {
 			rejects.Entry
-			Text string `json:"row"`
+			Text     string `json:"row"`
+			Withheld bool   `json:"withheld"`
 		}
 		if json.Unmarshal(raw, &e) != nil || e.Reason == "" {
 			out.line("%s", raw)
 			continue
 		}
 		out.message("%s at %s: %s", e.Kind, strings.TrimSuffix(e.Site+", "+e.Where(), ", "), e.Reason)
-		if e.Kind == rejects.Replayed {
+		if e.Withheld && !slices.Contains(keepers, e.Site) {
+			keepers = append(keepers, e.Site)
+		}
+		if e.Kind == rejects.Replayed || e.Withheld {
 			continue
 		}
 		row := []rune(strings.ReplaceAll(e.Text, "\t", `\t`))
@@ -48,6 +53,10 @@ func Rejects(list api.Rejects) string {
 			row = append(row[:mostRowRunes], []rune("...")...)
 		}
 		out.line("  %s", cmp.Or(string(row), "(an empty row)"))
+	}
+	if keepers != nil {
+		out.line("A residency rule withholds the rows of %s. To see them whole, run this command there, with the node's --data-dir.",
+			human.List(keepers, mostNames))
 	}
 	return out.String()
 }

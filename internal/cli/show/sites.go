@@ -1,6 +1,7 @@
 package show
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -39,6 +40,7 @@ func Sites(fleet api.Sites, now time.Time) string {
 		out.line("%s: %s", plural(len(fleet.Sites), "site"), strings.Join(counts, ", "))
 	}
 	out.budgets(fleet.Sites)
+	out.residency(fleet.Sites)
 	if alarms.Len() > 0 {
 		out.heading("Alarms")
 	}
@@ -90,4 +92,19 @@ func nodeRow(node api.Node, now time.Time) []string {
 		name += " (manager)"
 	}
 	return []string{name, "", "", string(node.State), ago(node.LastSeen, now)}
+}
+
+// residency lists the sites' own rules, with a line for those that have the same.
+func (p *page) residency(sites []api.Site) {
+	rules := func(site api.Site) string {
+		return strings.Join(each(site.Residency, func(r api.Rule) string {
+			return fmt.Sprintf("%s.%s stays within its %s", r.Source, cmp.Or(r.Column, "*"), r.BoundTo)
+		}), "; ")
+	}
+	for i, set := range groups(slices.DeleteFunc(slices.Clone(sites), func(s api.Site) bool { return s.Residency == nil }), rules) {
+		if i == 0 {
+			p.heading("Residency")
+		}
+		p.line("  %s: %s", human.List(each(set, func(s api.Site) string { return s.Name }), mostNames), rules(set[0]))
+	}
 }
