@@ -111,7 +111,7 @@ func (w *Workload) Optima() (oblivious, coordinated Outcome) {
 
 // uplink is the queue of an edge's link to the core.
 type uplink struct {
-	capacity float64       // In updates a second.
+	capacity float64       // In updates a second, or in bytes.
 	free     time.Duration // When it will have sent all that it has.
 }
 

@@ -90,7 +90,7 @@ func (c *Cache) Evict(now time.Time, l Link, o Outlook) Decision {
 		d.Wait = max(min(step, spare), minStep)
 		return d
 	}
-	quota := min(l.rate()*min(step, need).Seconds(), (l.BytesPerSecond*step.Seconds()-frameBytes)/l.UpdateBytes) - l.Backlog/l.UpdateBytes
+	quota := l.rate()*min(step, need).Seconds() - l.Backlog/l.UpdateBytes
 	var take [len(mix{})]int
 	for class, n := range dirty {
 		if math.Exp(-rateOf(class)*open) >= minGain {

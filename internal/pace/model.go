@@ -13,8 +13,9 @@ const (
 	minStep      = 50 * time.Millisecond
 	minStepBytes = 5 * frameBytes
 	stepsLeft    = 6
-	// usable is the part of a link's capacity that partials can count on.
-	usable = 0.9
+	// The parts of a link's capacity that partials can count on: in steps, and all at once.
+	usableInSteps = 1 - float64(frameBytes)/minStepBytes
+	usableAtOnce  = 0.9
 	// minGain is by how much one more early update must shrink what is left at the close, to be worth it.
 	minGain = 0.1
 )
@@ -29,7 +30,7 @@ type Link struct {
 
 // Room returns the bytes that may be left when a pane closes.
 func (l Link) Room() float64 {
-	return usable * l.BytesPerSecond * max(l.MaxStaleness, minStep).Seconds()
+	return usableAtOnce * l.BytesPerSecond * max(l.MaxStaleness, minStep).Seconds()
 }
 
 // Step returns how long to wait between two sendings, with so much time left, or overdue.
@@ -56,7 +57,7 @@ func (l Link) lead(need time.Duration) time.Duration {
 }
 
 // rate returns the updates that it carries in a second.
-func (l Link) rate() float64 { return usable * l.BytesPerSecond / l.UpdateBytes }
+func (l Link) rate() float64 { return usableInSteps * l.BytesPerSecond / l.UpdateBytes }
 
 func seconds(s float64) time.Duration {
 	return time.Duration(min(s, never.Seconds()) * float64(time.Second))
