@@ -2,6 +2,7 @@
 package rank
 
 import (
+	"math"
 	"slices"
 
 	"github.com/headwater/headwater/internal/batch"
@@ -35,6 +36,8 @@ func New(c operator.Context, role operator.Role) operator.Operator {
 	o := sorted.New(c, op.Sorting, role, c.NewMeter("the rows held by "+c.Node.Title(), advice))
 	if !role.MakesPartials && op.Limit <= shortLimit {
 		o.MaxChanges = cachedChanges
+	} else if role.MakesPartials && role.TakesPartials { // It merges a backlog, which is bounded.
+		o.MaxChanges = math.MaxInt
 	}
 	switch {
 	case op.Release == graph.OnArrival:

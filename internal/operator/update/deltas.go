@@ -42,6 +42,7 @@ func (*half) Load(saved [][]byte) error { return held.Replay(saved, func(*codec.
 type deltas struct {
 	half
 	table   *table
+	merges  bool // Whether it takes partials.
 	waiting marks
 	// remembers says that it keeps the keys of a DISTINCT and the values of sets, and does not send
 	// them twice. It cannot with a TTL, as the hub may have forgotten them.
@@ -49,16 +50,21 @@ type deltas struct {
 	sent      []int // The positions of the sets.
 }
 
-func newDeltas(c operator.Context, op *graph.Group) *deltas {
-	d := &deltas{half: newHalf(c), table: newTable(c.Node, op)}
+func newDeltas(c operator.Context, op *graph.Group, role operator.Role) *deltas {
+	d := &deltas{half: newHalf(c), table: newTable(c.Node, op), merges: role.TakesPartials}
 	d.remembers = c.TTL == 0 && (len(op.Calls) == 0 || d.table.sets != nil)
 	return d
 }
 
-func (d *deltas) Rows(b *batch.Batch) error {
+func (d *deltas) Rows(b *batch.Batch) (err error) {
 	t := d.table
 	known := uint32(t.bound)
-	groups, err := t.add(&d.Context, b)
+	var groups []uint32
+	if d.merges {
+		groups, err = t.merge(b)
+	} else {
+		groups, err = t.add(&d.Context, b)
+	}
 	if err != nil {
 		return err
 	}

@@ -37,7 +37,7 @@ func newGroup(c operator.Context, op *graph.Group, role operator.Role) operator.
 	case updates:
 		return newReviser(c, op, role)
 	case role.MakesPartials:
-		return newDeltas(c, op)
+		return newDeltas(c, op, role)
 	default:
 		return newTotals(c, op, role)
 	}
