@@ -226,6 +226,7 @@ type Extent struct {
 	// Quiet says that the block only moves the position, past what is not the table's. The split
 	// counts as still waiting, and so can become idle. It must be a Lagger, which lags while it is not read.
 	Quiet bool
+	Lag   Lag
 }
 
 // Block holds the records of one Read. Reading is serial and cheap; the work is left to Decode,

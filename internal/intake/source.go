@@ -117,13 +117,17 @@ func (s *split) Close() error {
 
 func (s *split) Read(ctx context.Context, into connector.Block) (e connector.Extent, err error) {
 	b := into.(*block)
-	for b.Reset(s.Name()); !b.Full() && e.Notice == ""; {
+	for b.Reset(s.Name()); e.Notice == ""; {
 		if s.record == nil {
 			if e.Notice, err = s.next(ctx, b.Len() > 0); err != nil && b.Len() == 0 {
 				return e, err
 			} else if s.record == nil {
 				break // The next Read gets any error again.
 			}
+		}
+		if b.Full() {
+			e.Lag.Left = 1
+			break
 		}
 		if b.Len() > 0 && s.number != s.at.messages {
 			break // The log has lost messages, and the numbers of a block must be close.
@@ -132,6 +136,9 @@ func (s *split) Read(ctx context.Context, into connector.Block) (e connector.Ext
 			if e.Arrived = time.Now(); s.record.arrived != 0 {
 				e.Arrived = time.Unix(0, s.record.arrived)
 			}
+		}
+		if e.Lag.Last = (time.Time{}); s.record.arrived != 0 {
+			e.Lag.Last = time.Unix(0, s.record.arrived)
 		}
 		if err := s.fill(b); err != nil {
 			return e, err

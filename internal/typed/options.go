@@ -35,6 +35,7 @@ type optionField struct {
 // engineKeys are read by the runtime from every table.
 var engineKeys = []string{
 	"connector", "scope", "scan.parallelism", "sink.parallelism", "scan.watermark.max-future", "scan.watermark.idle-timeout",
+	"scan.shed-after",
 }
 
 func newOptionSet[O any](prefix string) (*optionSet[O], error) {

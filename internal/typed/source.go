@@ -106,6 +106,9 @@ type userBlock[T any] struct {
 	rows     *format.Rows
 }
 
+// Tally implements connector.Tallier.
+func (b *userBlock[T]) Tally() (int, bool) { return b.values.len(), true }
+
 func (b *userBlock[T]) Decode() *format.Rows {
 	b.rows.Reset(nil)
 	b.rows.Origin.Split, b.rows.Origin.FirstLine = b.split, b.first

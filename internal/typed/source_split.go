@@ -44,8 +44,9 @@ type userSplit[P, T any] struct {
 	waiting *inflow[T]
 	full    bool
 	arrived time.Time // Of the first that waits.
-	next    P         // Working space.
-	saved   []byte    // The position after the last that waits.
+	fullAt  time.Time
+	next    P      // Working space.
+	saved   []byte // The position after the last that waits.
 	spare   []byte
 	// err is why emit takes no more rows: io.EOF, a failure, or connector.ErrStopped.
 	err error
@@ -130,6 +131,9 @@ func (s *userSplit[P, T]) emit(row T, next P) error {
 		s.arrived = time.Now()
 	}
 	s.full = before+1 >= maxSplitRows || s.waiting.fields.Size() >= cmp.Or(s.blockBytes, defaultSplitBytes)
+	if s.full {
+		s.fullAt = time.Now()
+	}
 	if before == 0 || s.full {
 		s.signal()
 	}
@@ -184,6 +188,10 @@ func (s *userSplit[P, T]) take(b *userBlock[T]) connector.Extent {
 	s.mu.Lock()
 	defer s.room.Broadcast()
 	defer s.mu.Unlock()
+	var lag connector.Lag
+	if s.full {
+		lag = connector.Lag{Last: s.fullAt, Left: 1, Held: time.Since(s.fullAt)}
+	}
 	b.values, s.waiting, s.full = s.waiting, b.values, false
 	b.split, b.first = s.Name(), s.taken+1
 	s.taken, s.lastRead = s.taken+int64(b.values.len()), time.Now()
@@ -193,7 +201,7 @@ func (s *userSplit[P, T]) take(b *userBlock[T]) connector.Extent {
 	w.Int(s.taken)
 	w.Bytes(s.saved)
 	b.position = w.Buf
-	return connector.Extent{Position: b.position, Done: s.taken, Arrived: s.arrived}
+	return connector.Extent{Position: b.position, Done: s.taken, Arrived: s.arrived, Lag: lag}
 }
 
 func (s *userSplit[P, T]) Close() error {

@@ -186,7 +186,11 @@ func (s *split) Read(ctx context.Context, into connector.Block) (connector.Exten
 	}
 	b.split, b.span = s.name, span{first: s.next*s.splits + s.index, stride: s.splits, count: int(count), schedule: s.schedule}
 	s.next += count
-	return s.extent(s.schedule.due(s.next - count)), nil
+	extent := s.extent(s.schedule.due(s.next - count))
+	if extent.Lag.Last = s.schedule.due(s.next - 1); count == s.blockRows && count < left {
+		extent.Lag.Left = 1
+	}
+	return extent, nil
 }
 
 // await waits for the next row, and returns how many are then due, from 1 to most.
@@ -230,6 +234,9 @@ type block struct {
 	split  string
 	rows   *format.Rows
 }
+
+// Tally implements connector.Tallier.
+func (b *block) Tally() (int, bool) { return b.count, true }
 
 func (b *block) Decode() *format.Rows {
 	rows := b.rows

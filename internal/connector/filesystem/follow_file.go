@@ -41,6 +41,9 @@ type followed struct {
 	opens    time.Duration // How long that last took.
 	deferred bool          // Whether the last Read has left something for then.
 
+	noted   time.Time // When it was first seen as it is now.
+	reached int64     // How far in it the last Read has come.
+
 	doubted bool // Whether a scan must look at its content.
 	orphan  bool // Whether it has no name that is known, but is held.
 	closing bool // Whether it is an orphan that is read for the last time.
@@ -180,6 +183,9 @@ func (f *followed) observe(info fs.FileInfo, now time.Time) bool {
 }
 
 func (f *followed) note(info fs.FileInfo) {
+	if info.Size() != f.size || info.ModTime().UnixNano() != f.modified {
+		f.noted = time.Now()
+	}
 	f.size, f.modified = info.Size(), info.ModTime().UnixNano()
 }
 
@@ -217,7 +223,7 @@ func (f *followed) Read(ctx context.Context, into connector.Block) (connector.Ex
 	if f.ended {
 		return connector.Extent{}, io.EOF
 	}
-	b := into.(*block)
+	b, from := into.(*block), f.reached
 	if !f.next(ctx, b, f.follower.files.blockBytes) {
 		if ctx.Err() != nil {
 			return connector.Extent{}, ctx.Err()
@@ -227,7 +233,11 @@ func (f *followed) Read(ctx context.Context, into connector.Block) (connector.Ex
 		f.text.emptied(b)
 	}
 	b.position, f.unsaved = f.encode(b.position[:0], &f.text.at), false
-	return connector.Extent{Position: b.position, Done: f.text.at.offset, Arrived: time.Now()}, nil
+	lag := connector.Lag{Last: f.noted, Taken: f.reached - from}
+	if f.spent != f.size {
+		lag.Left = f.size - f.reached
+	}
+	return connector.Extent{Position: b.position, Done: f.text.at.offset, Arrived: time.Now(), Lag: lag}, nil
 }
 
 // pause says whether a file with nothing to read still holds windows open, and sets the time at which

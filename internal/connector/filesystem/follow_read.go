@@ -56,6 +56,7 @@ func (f *followed) next(ctx context.Context, into connector.Block, want int) boo
 	} else if f.follower.files.whole != nil {
 		reached = 0 // It is marked as it is begun.
 	}
+	f.reached = reached
 	head := f.print // It was marked before the rows were read. The old marks may be on no more than a header.
 	f.print, err = head.upTo(file, min(reached, f.size)-head.hole)
 	if err != nil || !was.print.fits(file) || head.end() != was.print.end() && !head.fits(file) || ctx.Err() != nil {

@@ -17,6 +17,8 @@ import (
 const (
 	pipeChunkBytes = 64 << 10 // What a Linux pipe holds by default.
 	pipeChunks     = 8        // How many reads a pipe may run ahead; then its writer waits.
+	// A read of so many bytes shows that the pipe was full, or nearly.
+	fullPipeBytes = 16 << 10
 
 	// A stop gives up on a pump that brings nothing for this long. One with a watch ends by itself,
 	// so its limit is generous; one without may be in a call that only the writer can end.
@@ -39,6 +41,7 @@ type pipe struct {
 	current chunk
 	offset  int // How much of current.data is used.
 	first   time.Time
+	lag     connector.Lag // Of what has been filled since takeLag.
 
 	// The rest concerns a node.
 	resumed chan context.Context // The next taking, for a pump that was shut.
@@ -48,7 +51,8 @@ type pipe struct {
 type chunk struct {
 	data []byte
 	at   time.Time
-	err  error // What follows data.
+	held time.Duration // How long the writer had to wait before it.
+	err  error         // What follows data.
 }
 
 // openPipe starts reading stdin or, if that is nil, the named pipe or device at path.
@@ -135,9 +139,10 @@ func (p *pipe) pass(in *tap, needsWatch bool) error {
 		text = p.recode(text)
 	}
 	for midLine := false; err == nil; {
+		began := time.Now()
 		select {
 		case buf := <-p.empty:
-			n := 0
+			n, held := 0, time.Since(began)
 			for n == 0 && err == nil {
 				n, err = text.Read(buf[:len(buf)-1])
 			}
@@ -148,7 +153,10 @@ func (p *pipe) pass(in *tap, needsWatch bool) error {
 				buf[n] = '\n'
 				n++
 			}
-			p.send(chunk{data: buf[:n], at: time.Now()})
+			if n < fullPipeBytes {
+				held = 0
+			}
+			p.send(chunk{data: buf[:n], at: time.Now(), held: held})
 		case <-p.ctx.Done():
 			return p.ctx.Err()
 		}
@@ -202,6 +210,14 @@ func explainRead(err error, kind compression) error {
 
 func (p *pipe) arrived() time.Time { return p.first }
 
+func (p *pipe) takeLag() connector.Lag {
+	lag := p.lag
+	if p.lag.Held = 0; len(p.full) > 0 || p.offset < len(p.current.data) {
+		lag.Left = 1
+	}
+	return lag
+}
+
 func (p *pipe) fill(ctx context.Context, buf []byte, patience time.Duration) (int, error) {
 	if connector.Stopping(ctx) {
 		p.shut(connector.ErrStopped)
@@ -216,6 +232,7 @@ func (p *pipe) fill(ctx context.Context, buf []byte, patience time.Duration) (in
 			if errors.Is(p.current.err, connector.ErrStopped) && !connector.Stopping(ctx) {
 				p.current = chunk{} // That stop was an earlier task's.
 			}
+			p.lag.Last, p.lag.Held = p.current.at, p.lag.Held+p.current.held
 		}
 		if n == 0 {
 			p.first, deadline = p.current.at, time.Now().Add(patience)

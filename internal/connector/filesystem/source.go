@@ -242,6 +242,14 @@ type block struct {
 	partition *partitionBlock // Nil unless the table has partitions.
 }
 
+// Tally implements connector.Tallier.
+func (b *block) Tally() (int, bool) {
+	if b.rejected != "" || len(b.data) == 0 {
+		return 0, false
+	}
+	return format.Tally(b.layout, b.data)
+}
+
 func (b *block) Decode() *format.Rows {
 	if b.partition != nil {
 		b.rows.Batch.Columns = b.partition.stored

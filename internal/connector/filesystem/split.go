@@ -176,6 +176,9 @@ func (s *split) Read(ctx context.Context, into connector.Block) (connector.Exten
 		s.ended = err
 	}
 	extent := s.extent(b, arrived)
+	if p, live := s.in.stream.(*pipe); live {
+		extent.Lag = p.takeLag()
+	}
 	if s.ended != nil {
 		s.release()
 	}

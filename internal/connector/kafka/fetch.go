@@ -183,6 +183,7 @@ func (p *partition) receive(a *kmsg.FetchResponseTopicPartition, now *time.Time)
 	if p.isolation == readCommitted && a.LastStableOffset >= 0 {
 		readable = a.LastStableOffset
 	}
+	p.readable.Store(readable)
 	p.trouble, p.failures, p.caughtUp = nil, 0, p.asks.next >= readable
 	if p.asks.next >= a.HighWatermark { // Otherwise there are more, if only in an open transaction.
 		p.quietAt.Store(now)

@@ -70,7 +70,8 @@ type partition struct {
 	arrived    chan struct{} // Holds a token if a Read that waits should look again.
 	wake       func()        // In place of that, if not nil.
 
-	quietAt atomic.Pointer[time.Time] // When the broker said that it has no more, if that was its last word.
+	quietAt  atomic.Pointer[time.Time] // When the broker said that it has no more, if that was its last word.
+	readable atomic.Int64              // Where it last said that the partition ends.
 
 	// The reader's.
 	at      position
@@ -174,7 +175,8 @@ func (p *partition) Read(ctx context.Context, into connector.Block) (connector.E
 			return connector.Extent{}, p.failure(err)
 		case p.at != from || notice != "":
 			b.position = p.at.appendTo(b.position[:0])
-			return connector.Extent{Position: b.position, Arrived: time.Now(), Notice: notice}, nil
+			lag := connector.Lag{Taken: p.at.next - from.next, Left: p.readable.Load() - p.at.next}
+			return connector.Extent{Position: b.position, Arrived: time.Now(), Notice: notice, Lag: lag}, nil
 		case p.wake != nil:
 			return connector.Extent{}, connector.ErrQuiet
 		}

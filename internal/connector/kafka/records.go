@@ -195,6 +195,9 @@ func (b *block) add(r *kgo.Record) bool {
 	return true
 }
 
+// Tally implements connector.Tallier. A key adds no row, and takes none away.
+func (b *block) Tally() (int, bool) { return b.values.Tally() }
+
 // Decode gives each row the columns of its record's key, which are NULL if that has none.
 func (b *block) Decode() *format.Rows {
 	values := b.values.Decode()

@@ -135,6 +135,7 @@ func (s *split) Read(ctx context.Context, into connector.Block) (connector.Exten
 		arrived = time.Now()
 	}
 	e := connector.Extent{Position: s.encode(), Arrived: arrived, Notice: strings.Join(s.notices, "; "), Quiet: b.Len() == 0 && !s.Lagging()}
+	e.Lag = connector.Lag{Taken: int64(b.Len()), Left: int64(s.pending)}
 	s.shown, s.notices = s.position, nil
 	return e, nil
 }

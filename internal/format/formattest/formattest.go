@@ -107,6 +107,7 @@ func (r *Reader) Read(stream string, sizes ...int) ([]Record, error) {
 			continue
 		}
 		layout.Decode(r.rows, data[start:cut:cut])
+		r.checkTally(layout, data[start:cut:cut])
 		records = r.appendRecords(records, line)
 		start, line = cut, line+bytes.Count(data[start:cut], []byte("\n"))
 	}
@@ -114,6 +115,13 @@ func (r *Reader) Read(stream string, sizes ...int) ([]Record, error) {
 		panic("the format changed its input")
 	}
 	return records, nil
+}
+
+// checkTally follows a Decode of data.
+func (r *Reader) checkTally(layout format.Layout, data []byte) {
+	if n, known := format.Tally(layout, data); known && n != r.rows.Batch.Len+len(r.rows.Bad) {
+		panic(fmt.Sprintf("the format tallies %d records in %q, and decodes %d", n, data, r.rows.Batch.Len+len(r.rows.Bad)))
+	}
 }
 
 func (r *Reader) appendRecords(records []Record, line int) []Record {

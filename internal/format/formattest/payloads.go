@@ -21,6 +21,7 @@ func Payloads(t testing.TB, f format.Format, columns format.Columns, options []s
 		p, err := messages.Open(data)
 		require.NoError(t, err)
 		p.Layout.Decode(r.rows, data[p.Start:])
+		r.checkTally(p.Layout, data[p.Start:])
 		for _, record := range r.appendRecords(nil, 1) {
 			if record.Reason != "" {
 				record.Values = []string{"!", record.Reason}
