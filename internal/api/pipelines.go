@@ -97,6 +97,7 @@ type Counts struct {
 	Late     int64 `json:"rows_late"`
 	Rejected int64 `json:"rows_rejected"`
 	Repeated int64 `json:"rows_repeated,omitzero"`
+	Shed     int64 `json:"rows_shed,omitzero"` // They are not among those read.
 	Written  int64 `json:"rows_written"`
 }
 

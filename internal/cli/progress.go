@@ -55,6 +55,9 @@ func progressLine(rows emulate.Rows, newRows int64, share, newShare float64, ela
 	if rows.Rejected > 0 {
 		line += ", " + human.Count(rows.Rejected) + " rejected"
 	}
+	if rows.Shed > 0 {
+		line += ", " + human.Count(rows.Shed) + " shed"
+	}
 	if share < 0 {
 		return line
 	}
@@ -93,6 +96,9 @@ func summarize(c *console, report emulate.Report, f *runFlags) {
 		human.Plural(report.Read, "row"), human.Count(report.Late), human.Count(report.Rejected), human.Count(report.Written))
 	if report.Repeated > 0 {
 		c.say("Dropped as repeats: %s.", human.Plural(report.Repeated, "row"))
+	}
+	if report.Shed > 0 {
+		c.say("Shed under load, and in no result: %s.", human.Plural(report.Shed, "row"))
 	}
 	if len(report.Links) > 0 {
 		c.say("The WAN carried %s, at a cost of %s.", human.Bytes(report.WANBytes), human.Number(report.WANCost))

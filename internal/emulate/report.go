@@ -15,6 +15,7 @@ type Rows struct {
 	Late     int64 `json:"rows_late"`
 	Rejected int64 `json:"rows_rejected"`
 	Repeated int64 `json:"rows_repeated,omitzero"`
+	Shed     int64 `json:"rows_shed"` // They are not among those read.
 	Written  int64 `json:"rows_written"`
 }
 
@@ -85,6 +86,7 @@ func (r *Run) Progress() (rows Rows, share float64) {
 		rows.Late += s.Late.Load()
 		rows.Rejected += s.Rejected.Load()
 		rows.Repeated += s.Repeated.Load()
+		rows.Shed += s.Shed.Load()
 		rows.Written += s.Written.Load()
 		done, size, endless = done+s.Done.Load(), size+s.Size.Load(), endless || s.Size.Load() < 0
 	}

@@ -174,7 +174,7 @@ func (v View) Status(p *Pipeline, answers map[string][]TaskStatus) api.Status {
 			}
 			status.Tasks = append(status.Tasks, task)
 			status.Read, status.Late, status.Repeated = status.Read+task.Read, status.Late+task.Late, status.Repeated+task.Repeated
-			status.Rejected, status.Written = status.Rejected+task.Rejected, status.Written+task.Written
+			status.Rejected, status.Shed, status.Written = status.Rejected+task.Rejected, status.Shed+task.Shed, status.Written+task.Written
 			for _, advice := range t.Advice {
 				if !slices.Contains(status.Advice, advice) {
 					status.Advice = append(status.Advice, advice)
@@ -209,7 +209,7 @@ func (t TaskStatus) describe(site string) api.Task {
 	return api.Task{
 		Name: t.Name, Scope: t.Scope, Version: t.Version, Site: site, Node: t.Node, Nodes: p.Nodes,
 		State: t.State, Error: t.Error, Fetching: cmp.Or(t.Fetching, p.Fetching), Restarts: t.Restarts, Panics: p.Panics, LastPanic: p.LastPanic,
-		Counts:     api.Counts{Read: p.Read, Late: p.Late, Rejected: p.Rejected, Repeated: p.Repeated, Written: p.Written},
+		Counts:     api.Counts{Read: p.Read, Late: p.Late, Rejected: p.Rejected, Repeated: p.Repeated, Shed: p.Shed, Written: p.Written},
 		StateBytes: p.StateBytes, BacklogBytes: t.Backlog, Watermark: instant(p.Watermark), SwitchAt: instant(p.SwitchAt),
 		Relay: (*api.Relay)(p.Relay),
 	}

@@ -32,6 +32,7 @@ const (
 
 func (t *Task) newScan(step *plan.Step, op *graph.Scan) *scan {
 	s := &scan{task: t, step: step, op: op, latest: progress.Start}
+	s.shedder.scan = s
 	s.share, s.porter = share{scan: s, from: noCut, until: noCut}, porter{Discards: sourceDiscards{&t.discards}, scan: s}
 	return s
 }
@@ -57,6 +58,7 @@ func (t *Task) configureSource(step *plan.Step, op *graph.Scan) (*scan, error) {
 	})
 	s.maxFuture = table.Options.Duration("scan.watermark.max-future", -1)
 	s.idleTimeout = table.Options.Duration("scan.watermark.idle-timeout", 0)
+	s.shedder.limit = table.Options.Duration(shedOption, 0)
 	return s, table.Options.Err()
 }
 

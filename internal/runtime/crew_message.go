@@ -98,6 +98,7 @@ const (
 	tagFound     // From a reader: a split that its source has found, and its place, which may be a forgotten one's.
 	tagPin       // From a reader, before its listing: a place in that, and the split's pin.
 	tagSpill     // To a shard, which answers as to tagAdvance.
+	tagShed      // From a reader: how many rows the positions in the message pass over.
 )
 
 // maxKeptMemoBytes bounds the buffer that a memo keeps between messages.

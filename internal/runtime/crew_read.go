@@ -308,6 +308,10 @@ func (sc *scout) report() error {
 		sp.changed, sp.fresh = false, false
 	}
 	s.changed, sc.drained, sc.reported = s.changed[:0], s.drained(), now
+	if sc.shed > 0 {
+		sc.put(tagShed).Uint(uint64(sc.shed))
+		sc.shed = 0
+	}
 	w := sc.put(tagRead)
 	w.Uint(uint64(sc.Stats.Read.Swap(0)))
 	w.Int(s.latest)
@@ -328,6 +332,9 @@ func (sc *scout) obey(part tag, r *codec.Reader) error {
 		return sc.takeShare(r)
 	case part == tagHold && sc.started:
 		sc.holding = true
+		if err := s.stopShedding(); err != nil {
+			return err
+		}
 		return sc.report()
 	case part == tagCommitted && sc.started:
 		i, name, position := readIndex(r, len(s.splits)), r.String(), r.Bytes()

@@ -322,6 +322,10 @@ func (h *hand) take(part tag, r *codec.Reader) error {
 			tm.latest = max(tm.latest, latest)
 			return tm.catchUp()
 		}
+	case tagShed:
+		rows := int64(readIndex(r, math.MaxInt))
+		tm.task.shed += rows
+		tm.task.Stats.Shed.Add(rows)
 	case tagTrouble:
 		h.trouble = r.String()
 		tm.noteTrouble()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"container/heap"
 	"slices"
+	"time"
 
 	"github.com/headwater/headwater/internal/progress"
 )
@@ -22,6 +23,10 @@ type cursor struct {
 	heap     *cursorHeap   // The one that it is in, or nil.
 	place    int           // Its index there.
 	resting  bool          // Whether it is in no heap until it is woken.
+
+	// For shedding. Only the worker that has claimed it looks.
+	wait      wait
+	sampledAt time.Time
 }
 
 // cursors holds the splits that have not ended, and finds the one furthest behind in logarithmic time.

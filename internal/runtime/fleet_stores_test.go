@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/headwater/headwater/internal/link"
+	wire "github.com/headwater/headwater/internal/link"
 	"github.com/headwater/headwater/internal/runtime"
 	"github.com/headwater/headwater/internal/transport"
 )
@@ -18,10 +18,11 @@ var errCrash = errors.New("the test has crashed the task")
 type taskStore struct {
 	records [][]byte
 	outbox  [][]byte
+	down    func() bool // If not nil, it says whether the link is down.
 }
 
 func (s *taskStore) clone() *taskStore {
-	return &taskStore{slices.Clone(s.records), slices.Clone(s.outbox)}
+	return &taskStore{slices.Clone(s.records), slices.Clone(s.outbox), s.down}
 }
 
 // faultyLog fails one append, either before or after storing it.
@@ -62,7 +63,7 @@ func (o memoryOutbox) Append(_ context.Context, after uint64, frame []byte) (uin
 }
 
 func (o memoryOutbox) Rebase() (uint64, error) { return uint64(len(o.outbox)), nil }
-func (memoryOutbox) Gauge() link.Gauge         { return link.Gauge{} }
+func (o memoryOutbox) Gauge() wire.Gauge       { return wire.Gauge{Down: o.down != nil && o.down()} }
 func (memoryOutbox) Watch(func())              {}
 
 // memoryInbox keeps every frame that it has been sent.

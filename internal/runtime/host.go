@@ -97,6 +97,7 @@ type Inbox interface {
 type Stats struct {
 	Read, Late, Rejected, Written atomic.Int64
 	Repeated                      atomic.Int64 // The operators that drop repeats keep their own counts.
+	Shed                          atomic.Int64 // They are not among those read.
 	// Done and Size measure the task's sources. Size is negative if one has no known end.
 	Done, Size atomic.Int64
 }

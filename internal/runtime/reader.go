@@ -23,6 +23,7 @@ type reader struct {
 	newSlot    func() *slot
 	horizon    func() progress.Time // The latest event time that is not in the future.
 	notify     func()
+	shedder    *shedder
 
 	free    chan *slot // Bounds the blocks in flight. A nil slot has not been needed yet.
 	queue   chan *slot // In the order in which they were read; perhaps not yet decoded.
@@ -52,6 +53,8 @@ type slot struct {
 	decoded atomic.Bool
 	// The greatest event time of its good rows, and the greatest that they could have had.
 	latest, horizon progress.Time
+
+	verdict
 
 	peeked bool
 	first  progress.Time // What the peek found, or progress.Start.
@@ -129,10 +132,8 @@ func (r *reader) park(c *cursor, s *slot) {
 
 // takeTurn reads from one split, and reports whether there may be more to do.
 func (r *reader) takeTurn(ctx, reading context.Context) bool {
-	var s *slot
-	select {
-	case s = <-r.free:
-	case <-ctx.Done():
+	s, ok := r.shedder.await(ctx)
+	if !ok {
 		return false
 	}
 	c := r.claim(ctx, reading)
@@ -166,6 +167,7 @@ func (r *reader) readBlock(ctx context.Context, c *cursor, s *slot) {
 	}
 	failed := s.err != nil
 	s.split, s.peeked = c.split, false
+	r.shedder.judge(c, s)
 	s.decoded.Store(failed)
 	if errors.Is(s.err, connector.ErrQuiet) || errors.Is(s.err, connector.ErrResting) {
 		r.park(c, s)
@@ -189,8 +191,8 @@ func (r *reader) readBlock(ctx context.Context, c *cursor, s *slot) {
 	})
 
 	s.horizon = r.horizon()
-	latest := s.intake.Prepare(s.block.Decode(), s.horizon)
-	s.latest = latest
+	s.prepare()
+	latest := s.latest
 	s.decoded.Store(true)
 	if r.timeColumn < 0 {
 		return

@@ -9,7 +9,11 @@ import (
 )
 
 // recordVersion is that of a checkpoint record, the state of operators and the codec included.
-const recordVersion = 1
+// One with no optional part has plainVersion, as a build that knows of none would pass over them.
+const (
+	plainVersion  = 1
+	recordVersion = 2
+)
 
 // part is one named section of each checkpoint record. Names do not depend on the other sites.
 type part struct {
@@ -30,7 +34,7 @@ type optional interface{ Idle() bool }
 
 // listParts returns the parts of a wired task. Sinks come last, as loading one may cut its file.
 func (t *Task) listParts() []part {
-	parts := []part{{"task", ledger{t}}}
+	parts := []part{{"task", ledger{t}}, {"shed", shedCount{task: t}}}
 	for _, s := range t.scans {
 		if t.fleet {
 			parts = append(parts, part{"share of " + s.step.Name, &s.share})
@@ -49,7 +53,7 @@ func (t *Task) listParts() []part {
 		parts = append(parts, part{"from " + peer(r.channel.From), r})
 	}
 	for _, s := range t.senders {
-		parts = append(parts, part{"to " + peer(s.channel.To), s})
+		parts = append(parts, part{"to " + peer(s.channel.To), s}, part{"backlog for " + peer(s.channel.To), &savedBacklog{sender: s}})
 	}
 	parts = append(parts, t.relays.parts(peer)...)
 	for _, s := range t.sinks {
@@ -61,10 +65,12 @@ func (t *Task) listParts() []part {
 // writeRecord overwrites buffer.
 func writeRecord(buffer []byte, parts []part, all bool) []byte {
 	w := &codec.Writer{Buf: buffer[:0]}
-	w.Uint(recordVersion)
+	w.Uint(plainVersion)
 	for _, p := range parts {
 		if o, ok := p.saver.(optional); ok && o.Idle() {
 			continue
+		} else if ok {
+			w.Buf[0] = recordVersion
 		}
 		w.String(p.name)
 		w.Section(func() { p.save(w, all) })
@@ -78,7 +84,7 @@ func readRecords(parts []part, records [][]byte, fleet, grows bool) (map[string]
 	sections := map[string][][]byte{}
 	for _, record := range slices.Backward(records) {
 		r := codec.NewReader(record)
-		if version := r.Uint(); r.Err() == nil && version != recordVersion {
+		if version := r.Uint(); r.Err() == nil && version != recordVersion && version != plainVersion {
 			return nil, fmt.Errorf("it has format version %d, and this build reads version %d; use a newer headwater", version, recordVersion)
 		}
 		for r.Len() > 0 && r.Err() == nil {

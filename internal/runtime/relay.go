@@ -178,7 +178,6 @@ func (rs *relays) parts(peer func(*plan.Task) string) (parts []part) {
 // start is called once the task has been restored, and before its operators give any output.
 func (rs *relays) start(ctx context.Context, running *group) {
 	for _, s := range rs.stations {
-		s.sender.outbox.Watch(rs.task.notify)
 		for _, r := range s.streams {
 			r.Resume(s.sender.watermarks[r.index])
 			rs.task.pace(r)
@@ -227,7 +226,7 @@ func (rs *relays) tick(now time.Time) (due time.Time, err error) {
 			}
 		}
 		var at time.Time
-		if at, err = s.Tick(now, s.sender.outbox.Gauge()); !at.IsZero() && (due.IsZero() || at.Before(due)) {
+		if at, err = s.Tick(now, s.sender.gauge()); !at.IsZero() && (due.IsZero() || at.Before(due)) {
 			due = at
 		}
 		changed, urgent := s.Changed()

@@ -51,6 +51,7 @@ func (t *Task) Restore(stores Stores) (err error) {
 		if err != nil {
 			return err
 		}
+		s.outbox.Watch(t.notify)
 	}
 	for _, l := range t.loans {
 		if l.ask, err = stores.Borrow(l.supply); err != nil {

@@ -51,7 +51,7 @@ type scan struct {
 
 	team        *team // If not nil, a crew reads the splits, and the reader is not used.
 	reader      reader
-	head        *slot  // Taken from the reader's queue, but not yet consumed.
+	shedder     shedder
 	stopReading func() // What the splits have already taken in still comes, until done.
 }
 
@@ -75,6 +75,9 @@ type split struct {
 	// The watermark that its last rows gave it, and when. An idle split goes on from there.
 	shown   progress.Time
 	shownAt time.Time
+
+	sheds atomic.Bool // Whether its blocks may be shed.
+	toll  *toll       // The shedder's, under its lock.
 
 	waiting   stopwatch   // Of the Read in progress.
 	abandoned atomic.Bool // Whether it has ended before its rows have.
@@ -133,6 +136,10 @@ func (s *scan) addSplit(found connector.Split) *split {
 func (s *scan) start(ctx context.Context, running *group) {
 	r := &s.reader
 	r.live, r.horizon, r.notify = s.source.Live(), s.horizon, s.task.notify
+	if r.shedder = &s.shedder; !r.live {
+		s.shedder.limit = 0
+	}
+	s.shedder.started, s.shedder.takenAt = time.Now(), time.Now()
 	r.newSlot = func() *slot {
 		intake := operator.NewIntake(s.op, s.step.Schema, s.task.env(s.step))
 		intake.Foresee(s.next)
@@ -163,6 +170,7 @@ func (s *scan) start(ctx context.Context, running *group) {
 
 func (s *scan) newCursor(sp *split) *cursor {
 	c := &cursor{split: sp, latest: progress.Start}
+	s.allowShedding(sp)
 	if s.reader.timeColumn < 0 {
 		return c
 	}
@@ -197,16 +205,14 @@ func (s *scan) entries() []*entry { return []*entry{&s.entry} }
 
 // queued reports whether a block has been read that the task has not consumed.
 func (s *scan) queued() bool {
-	if s.head == nil {
-		select {
-		case s.head = <-s.reader.queue:
-		default:
-		}
-	}
-	return s.head != nil
+	queued, _ := s.shedder.peek()
+	return queued
 }
 
-func (s *scan) decoded() bool { return s.queued() && s.head.decoded.Load() }
+func (s *scan) decoded() bool {
+	_, decoded := s.shedder.peek()
+	return decoded
+}
 
 func (s *scan) ready() bool { return (s.decoded() || s.reader.news.Load()) && !s.task.paused() }
 
@@ -223,8 +229,11 @@ func (s *scan) consume() error {
 	if s.reader.news.Load() {
 		return s.admit()
 	}
-	slot, sp, t := s.head, s.head.split, s.task
-	s.head = nil
+	slot := s.shedder.take()
+	if slot == nil {
+		return s.settle()
+	}
+	sp, t := slot.split, s.task
 	defer func() { s.reader.free <- slot }()
 	done := sp.done
 	switch {
@@ -259,7 +268,10 @@ func (s *scan) consume() error {
 		if t.arrived = slot.extent.Arrived; slot.extent.Notice != "" {
 			t.notice("%s", slot.extent.Notice)
 		}
-		t.discards.nextOrigin(t.Plan.Site, nil, nil)
+		if t.discards.nextOrigin(t.Plan.Site, nil, nil); slot.unseen { // It has been spared.
+			slot.unseen = false
+			slot.prepare()
+		}
 		records, err := s.porter.deliver(slot)
 		if t.Stats.Read.Add(int64(records)); err != nil {
 			return err
@@ -292,6 +304,7 @@ func (s *scan) note(sp *split) {
 	if s.share.yielded && sp.time.Watermark != resting && s.shownBy(sp) >= s.share.until.Past {
 		s.abandon(sp)
 	}
+	s.allowShedding(sp)
 	s.track(sp)
 }
 
@@ -342,6 +355,7 @@ func (s *scan) advanceIdle(now time.Time) error {
 }
 
 func (s *scan) close() error {
+	s.shedder.tell(true)
 	var errs []error
 	for _, found := range s.reader.found {
 		errs = append(errs, found.Close())

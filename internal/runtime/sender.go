@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
+	"github.com/headwater/headwater/internal/backlog"
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/codec"
 	"github.com/headwater/headwater/internal/frame"
@@ -37,6 +39,10 @@ type sender struct {
 	outbox      Outbox
 	busy        stopwatch
 
+	backlog   *backlog.Backlog // What waits for the link, and has no number yet.
+	held      atomic.Int64     // Its bytes, for any goroutine.
+	finishing bool             // Whether nothing more will come that the backlog could be merged with.
+
 	watermarks []progress.Time // The last given to the builder, for each stream.
 	arrived    time.Time       // Of the first thing in the builder.
 	sealed     time.Time
@@ -49,25 +55,24 @@ type sender struct {
 }
 
 func newSender(t *Task, c *plan.Channel) *sender {
-	return &sender{
+	s := &sender{
 		task: t, channel: c, builder: frame.NewBuilder(withMessages(c, t.frameStreams(c))), fingerprint: t.plan.ChannelFingerprint(c),
 		watermarks: slices.Repeat([]progress.Time{progress.Start}, len(c.Streams)),
 	}
+	s.backlog = t.newBacklog(s)
+	return s
 }
 
 // due returns when the frame being built should leave, if there is one.
 func (s *sender) due() (time.Time, bool) { return s.sealed.Add(frameSpacing), !s.builder.Empty() }
 
-// seal ends the frame being built, if there is one.
-func (s *sender) seal() error {
-	if s.builder.Empty() {
-		return nil
-	}
+// number makes the channel's next frame of what a builder holds.
+func (s *sender) number(builder *frame.Builder, arrived int64) error {
 	t := s.task
 	from, until := t.span()
-	data, err := s.builder.Build(frame.Header{
+	data, err := builder.Build(frame.Header{
 		Fingerprint: s.fingerprint, Task: uint32(t.Plan.Key), Incarnation: t.commits.incarnation,
-		Sequence: s.sequence + 1, Previous: s.sum, Arrived: s.arrived.UnixMicro(), From: from, Until: until,
+		Sequence: s.sequence + 1, Previous: s.sum, Arrived: arrived, From: from, Until: until,
 	})
 	if err != nil {
 		return fmt.Errorf("sending to %s: %w", s.channel.To.Site.Name, err)

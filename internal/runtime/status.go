@@ -29,8 +29,11 @@ type Status struct {
 	Late       int64 `json:"late,omitzero"`
 	Rejected   int64 `json:"rejected,omitzero"`
 	Repeated   int64 `json:"repeated,omitzero"`
+	Shed       int64 `json:"shed,omitzero"`
 	Written    int64 `json:"written,omitzero"`
 	StateBytes int64 `json:"state_bytes,omitzero"`
+	// BacklogBytes is what it holds back from its outboxes, as their links are behind.
+	BacklogBytes int64 `json:"backlog_bytes,omitzero"`
 	// Panics counts the rows that a panic has rejected since the task started. LastPanic is the latest reason.
 	Panics    int64     `json:"panics,omitzero"`
 	LastPanic string    `json:"last_panic,omitzero"`
@@ -140,6 +143,10 @@ func (t *Task) Status() Status {
 	}
 	s.Read, s.Late, s.Rejected, s.Written = t.Stats.Read.Load(), t.Stats.Late.Load(), t.Stats.Rejected.Load(), t.Stats.Written.Load()
 	s.Repeated, s.Replayed, s.Relay = t.Stats.Repeated.Load(), t.Replayed(), t.relays.status.Load()
+	s.Shed = t.Stats.Shed.Load()
+	for _, sender := range t.senders {
+		s.BacklogBytes += sender.held.Load()
+	}
 	if p := t.surveys.panics.Load(); p != nil {
 		s.Panics, s.LastPanic = p.count, p.latest
 	}

@@ -43,6 +43,7 @@ type Task struct {
 	replayer  replayer
 	commits   commits
 	budget    operator.Budget
+	shed      int64 // The rows of Stats.Shed that the splits have been moved past.
 
 	wake     chan struct{} // Holds a token if an input may have become ready.
 	stopping atomic.Bool
@@ -290,7 +291,7 @@ func (t *Task) tend(now time.Time, quiet bool) (time.Time, error) {
 	for _, s := range t.senders {
 		if at, waiting := s.due(); waiting && at.After(now) {
 			soonest(at)
-		} else if err := s.seal(); err != nil {
+		} else if err := s.offer(); err != nil {
 			return due, err
 		}
 		pending += s.pendingBytes
@@ -341,6 +342,9 @@ func (t *Task) drain() error {
 func (t *Task) finish() error {
 	for _, s := range t.sinks {
 		s.finish()
+	}
+	for _, s := range t.senders {
+		s.finishing = true
 	}
 	if err := t.flushTickers(); err != nil {
 		return err

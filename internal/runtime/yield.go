@@ -76,6 +76,11 @@ func (t *Task) bequests() Handover {
 
 // yield takes each scan a step further in a switch. All that wait for a boundary get the same one.
 func (t *Task) yield(sw *Switch) error {
+	for _, s := range t.scans {
+		if err := s.stopShedding(); err != nil {
+			return err
+		}
+	}
 	var boundary *progress.Time
 	for _, s := range t.scans {
 		var err error

@@ -74,6 +74,15 @@ func (p *statusPage) summary(s api.Status) {
 	if s.Repeated > 0 {
 		p.line("Dropped as repeats: %s", human.Plural(s.Repeated, "row"))
 	}
+	if s.Shed > 0 {
+		var sites []string
+		for _, t := range s.Tasks {
+			if t.Shed > 0 && !slices.Contains(sites, t.Site) {
+				sites = append(sites, t.Site)
+			}
+		}
+		p.line("Shed under load, and in no result: %s, at %s", human.Plural(s.Shed, "row"), p.names(sites))
+	}
 	if len(s.Draining) > 0 {
 		p.line("Earlier versions that some sites still run: %s", numbers(s.Draining))
 	}
