@@ -265,7 +265,7 @@ func (c *change) addRun(hub string) (err error) {
 	}
 	why := ""
 	if r.Hub == "" {
-		if r.Hub, why, err = c.closestHub(r.Sites()[1:]); err != nil {
+		if r.Hub, why, err = c.chooseHub(c.Graph, r); err != nil {
 			return err
 		}
 	}

@@ -133,19 +133,39 @@ func (s *State) RoundTrips(site *Site) map[string]float64 {
 	return least
 }
 
-// closestHub chooses a hub by the round trips that the feeders have measured, and says why.
-func (s *State) closestHub(feeders []string) (hub, why string, err error) {
-	if len(feeders) == 0 {
-		return s.Home, "", nil
-	}
-	t := &topology.Topology{}
+// chooseHub returns the closest hub for a run that has none, of those that its residency rules allow.
+// If they allow none, it is the closest of all.
+func (s *State) chooseHub(g *graph.Graph, r Run) (hub, why string, err error) {
+	var hubs []string
 	for _, site := range s.Sites {
 		if site.Tier == topology.Hub && !site.Retired && len(site.Addresses()) > 0 {
-			t.Sites = append(t.Sites, topology.Site{Name: site.Name, Tier: topology.Hub})
+			hubs = append(hubs, site.Name)
 		}
 	}
-	if len(t.Sites) < 2 {
-		return s.Home, "", nil
+	refuses := func(hub string) bool {
+		there := r
+		there.Hub = hub
+		return s.CheckResidency(g, &there) != nil
+	}
+	feeders := r.Sites()[1:]
+	if hub, why, err = s.closestHub(feeders, hubs, s.Home); err != nil || len(hubs) < 2 || !refuses(hub) {
+		return hub, why, err
+	}
+	if hubs = slices.DeleteFunc(hubs, refuses); len(hubs) > 0 {
+		hub, _, err = s.closestHub(feeders, hubs, hubs[0])
+		why = "it is the nearest hub to which the bound values may go"
+	}
+	return hub, why, err
+}
+
+// closestHub chooses among hubs by the round trips that the feeders have measured, and says why.
+func (s *State) closestHub(feeders, hubs []string, fallback string) (hub, why string, err error) {
+	if len(feeders) == 0 || len(hubs) < 2 {
+		return fallback, "", nil
+	}
+	t := &topology.Topology{}
+	for _, name := range hubs {
+		t.Sites = append(t.Sites, topology.Site{Name: name, Tier: topology.Hub})
 	}
 	measured := false
 	for _, feeder := range feeders {
@@ -161,7 +181,7 @@ func (s *State) closestHub(feeders []string) (hub, why string, err error) {
 		}
 	}
 	if !measured {
-		return s.Home, "no site has measured its links yet", nil
+		return fallback, "no site has measured its links yet", nil
 	}
 	choice, err := place.ClosestHub(t, feeders)
 	if err != nil {
