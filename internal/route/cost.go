@@ -147,7 +147,7 @@ func (s *survey) period(v *verdict) uint8 {
 	var reports, most float64
 	for member := range s.live.all() {
 		price := max(s.local(member), s.uplink(member)/20) // Even on a free link they take time.
-		reports += price * (letterBytes + sampledBytes*s.sampled/float64(s.reported.size()))
+		reports += price * (letterBytes + sampledBytes*s.sampled/float64(max(s.reported.size(), 1)))
 		most = max(most, s.keys[member])
 	}
 	period := uint8(0)

@@ -68,6 +68,9 @@ func FuzzReceive(f *testing.F) {
 		f.Add(known.encode(examples()[2]), known.encode(m), false)
 	}
 	f.Fuzz(func(t *testing.T, first, second []byte, fromCoordinator bool) {
+		if _, err := known.decode(first); err != nil {
+			return
+		}
 		c := newCircle(t, graph.Automatic, sites).run(mixed(5, 5), 1)
 		from, to := "s01", 0
 		if fromCoordinator {

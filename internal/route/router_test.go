@@ -26,9 +26,9 @@ func TestCostsComeNearTheMinimum(t *testing.T) {
 		within   float64
 		why      string
 	}{
-		"the paper's":           {graph.Automatic, 6, 18, papers(6, 1000), 1.03, "merged at s00"},
-		"the paper's, forced":   {graph.Coordinated, 6, 18, papers(6, 1000), 1.03, "hashed over 6 points"},
-		"the paper's, churning": {graph.Automatic, 6, 18, churning(papers(6, 1000)), 1.03, "merged at s00"},
+		"the paper's":           {graph.Automatic, 6, 18, papers(1000), 1.03, "merged at s00"},
+		"the paper's, forced":   {graph.Coordinated, 6, 18, papers(1000), 1.03, "hashed over 6 points"},
+		"the paper's, churning": {graph.Automatic, 6, 18, churning(papers(1000)), 1.03, "merged at s00"},
 		"all shared":            {graph.Automatic, 12, 18, mixed(1000, 0), 1.01, "merged at s00"},
 		"none shared":           {graph.Automatic, 6, 18, mixed(0, 1000), 1.005, "no keys are shared"},
 		"none shared, forced":   {graph.Coordinated, 6, 18, mixed(0, 1000), 1.005, "no keys are shared"},
@@ -38,7 +38,7 @@ func TestCostsComeNearTheMinimum(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := newCircle(t, test.strategy, members(test.sites, test.price)).run(test.workload, 20).run(test.workload, 8)
-			require.Equal(t, test.why, c.why(0))
+			require.Equal(t, test.why, c.why())
 			require.Less(t, c.cost/c.minimum, test.within)
 			require.Less(t, c.control/c.cost, 0.005)
 			if test.why != ownPoints {
@@ -49,7 +49,7 @@ func TestCostsComeNearTheMinimum(t *testing.T) {
 }
 
 func TestTheFirstPaneIsAlreadyMerged(t *testing.T) {
-	c := newCircle(t, graph.Automatic, members(6, 18)).run(papers(6, 10_000), 1)
+	c := newCircle(t, graph.Automatic, members(6, 18)).run(papers(10_000), 1)
 	require.Less(t, c.cost/c.minimum, 1.03)
 	require.Len(t, c.points(), 2, "one point's burst would be slower than the sites' own")
 }
@@ -104,7 +104,7 @@ func TestSlowLocalLinksAreNotUsed(t *testing.T) {
 	}
 	c := newCircle(t, graph.Automatic, sites).run(mixed(1000, 0), 1)
 	require.Empty(t, c.points())
-	require.Equal(t, slow.String(), c.why(0))
+	require.Equal(t, slow.String(), c.why())
 }
 
 func TestASiteWithKeysOfItsOwnStaysOut(t *testing.T) {
@@ -128,9 +128,9 @@ func TestRoutesFollowTheWorkload(t *testing.T) {
 func TestKeysStayUntilTheyAreListedIfHashingWouldCostMore(t *testing.T) {
 	c := newCircle(t, graph.Automatic, members(4, 3))
 	for range 20 {
-		require.Less(t, c.run(mixed(1000, 3000), 1).cost, 1.06*c.oblivious, c.why(0))
+		require.Less(t, c.run(mixed(1000, 3000), 1).cost, 1.06*c.oblivious, c.why())
 	}
-	require.Equal(t, ownPoints, c.why(0))
+	require.Equal(t, ownPoints, c.why())
 }
 
 func TestListedKeysFollowTheirSites(t *testing.T) {
@@ -147,7 +147,7 @@ func TestListedKeysFollowTheirSites(t *testing.T) {
 	c.start(0)
 	c.run(pairs(1), 32)
 	require.Less(t, c.run(pairs(1), 8).cost/c.minimum, 1.02)
-	require.Equal(t, ownPoints, c.why(0))
+	require.Equal(t, ownPoints, c.why())
 }
 
 func TestNoFlappingWhereItBarelyPays(t *testing.T) {

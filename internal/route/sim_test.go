@@ -34,8 +34,9 @@ func mixed(shared, private int) workload {
 	return func(site, _ int) []uint64 { return append(keyRange(0, shared), keyRange((site+1)<<20, private)...) }
 }
 
-// papers puts equal shares of the keys at 1, 2 and up to all of the sites.
-func papers(sites, keys int) workload {
+// papers puts equal shares of the keys at 1, 2 and up to all of six sites.
+func papers(keys int) workload {
+	const sites = 6
 	random, held := rand.New(rand.NewPCG(1, 2)), make([][]uint64, sites)
 	for key := range keys {
 		for _, site := range random.Perm(sites)[:key%sites+1] {
@@ -225,4 +226,4 @@ func (c *circle) points() []string {
 	return first.Points
 }
 
-func (c *circle) why(site int) string { return c.routers[site].Table().Why }
+func (c *circle) why() string { return c.routers[0].Table().Why }

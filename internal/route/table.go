@@ -166,16 +166,17 @@ func (r *Router) tableOf(v *verdict) *Table {
 			t.slots[slot] = index(v.pointOf(uint32(slot), points))
 		}
 	}
-	if assigned {
+	switch {
+	case assigned:
 		t.Why, t.width, t.listed = "each key has a point of its own", v.width, make(map[uint32]uint8, len(r.list.ledger.entries))
 		for _, e := range r.list.ledger.entries {
 			if e.class > 0 && e.point != noPoint && usable.has(int(e.point)) {
 				t.listed[e.id] = index(e.point)
 			}
 		}
-	} else if keep {
+	case keep:
 		t.Why = "keys are being listed"
-	} else if len(t.Points) == 1 {
+	case len(t.Points) == 1:
 		t.Why = "merged at " + t.Points[0]
 	}
 	return t
