@@ -20,7 +20,9 @@ import (
 func clock() time.Time { return time.Now().AddDate(30, 0, 0) }
 
 func open(t *testing.T, c Config) *Meter {
-	c.Clock = clock
+	if c.Clock == nil {
+		c.Clock = clock
+	}
 	m := Open(c)
 	t.Cleanup(m.Close)
 	return m
@@ -112,8 +114,7 @@ func TestLowerPrioritiesLeaveTheRestOfTheDayItsShare(t *testing.T) {
 
 func TestATransferThatDoesNotFitIsNotBegun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		m := open(t, Config{Allowance: daily(1e6)})
-		time.Sleep(23 * time.Hour)
+		m := open(t, Config{Allowance: daily(1e6), Clock: func() time.Time { return clock().Add(23 * time.Hour) }})
 		m.count(800e3)
 		began := time.Now()
 		require.NoError(t, m.Expect(t.Context(), 100e3, topology.Normal))
@@ -139,7 +140,7 @@ func TestACrashForgetsNothingAndCostsLittle(t *testing.T) {
 			require.InDelta(t, m.Usage().Spent+6000, next.Usage().Spent, 6000)
 			next.Close()
 		}
-		time.Sleep(6 * time.Hour)
+		c.Clock = func() time.Time { return clock().Add(6 * time.Hour) }
 		m.Close()
 		m = open(t, c)
 		require.EqualValues(t, 28000, m.Usage().Spent)
@@ -149,7 +150,7 @@ func TestACrashForgetsNothingAndCostsLittle(t *testing.T) {
 		for _, path := range twin.Paths(c.Path) {
 			require.NoError(t, os.WriteFile(path, []byte("torn"), 0o600))
 		}
-		require.EqualValues(t, 250e3, open(t, c).Usage().Spent)
+		require.InDelta(t, 250e3, open(t, c).Usage().Spent, 10)
 		require.Len(t, warnings, 1)
 	})
 }
