@@ -101,6 +101,7 @@ type bill struct {
 	Cost        float64 `json:"cost"`
 	HubBytes    int64   `json:"hub_bytes"`    // Both ways.
 	RegionBytes int64   `json:"region_bytes"` // Between spokes.
+	Resent      int64   `json:"partials_resent"`
 	Seconds     float64 `json:"seconds"`
 	LatencyMs   float64 `json:"latency_ms"` // The report's median.
 }
@@ -114,6 +115,7 @@ func readBill(dir string) (bill, error) {
 			From, To string
 			Bytes    int64
 		}
+		Tasks   []struct{ Coordination struct{ Resent int64 } }
 		Latency struct{ Global percentiles } `json:"latency_ms"`
 	}
 	if err := readReport(dir, &r); err != nil {
@@ -126,6 +128,9 @@ func readBill(dir string) (bill, error) {
 		} else {
 			b.RegionBytes += link.Bytes
 		}
+	}
+	for _, task := range r.Tasks {
+		b.Resent += task.Coordination.Resent
 	}
 	return b, nil
 }

@@ -21,7 +21,8 @@ var (
 )
 
 // The other sinks of the chaos test: hopping windows with keys and sets, and rows that cross the WAN as they are.
-const chaosSinks = `CREATE TABLE devices (window_end TIMESTAMP(3), device STRING, n BIGINT, temps BIGINT, hottest INT)
+const chaosSinks = `SET 'wan.strategy' = 'coordinated';
+CREATE TABLE devices (window_end TIMESTAMP(3), device STRING, n BIGINT, temps BIGINT, hottest INT)
 WITH ('connector' = 'filesystem', 'format' = 'json', 'path' = 'out/devices.jsonl');
 INSERT INTO devices SELECT window_end, device, COUNT(*), COUNT(DISTINCT temp), MAX(temp)
 FROM HOP(readings, ts, INTERVAL '2' SECOND, INTERVAL '6' SECOND) GROUP BY window_start, window_end, device;
@@ -77,35 +78,67 @@ func chaos(f *fleet) {
 // chaosSeconds is how long a source must last to outlast so many faults.
 func chaosSeconds(faults int) int { return 2*faults + long/10 }
 
+// startChaosFleet puts all spokes but the last in one region. The fourth does not listen, and a cut of the
+// first two also stops what the region sends them.
 func (f *fleet) startChaosFleet() (sites []string) {
 	f.startHub(3)
 	var members []*node
 	for i := range 3 {
-		members = append(members, f.member("big", fmt.Sprint("n", i+1), "--source", "readings", "--shared-sources", "readings"))
+		n := f.join("big", fmt.Sprint("n", i+1), "--source", "readings", "--shared-sources", "readings", "--region", "eu")
+		n.args = append(n.args, "--peer-listen", n.address(peerPort), "--listen", n.address(hubPort))
+		f.awaitOnline(n.start())
+		members = append(members, n)
 	}
 	f.awaitWhole(members)
 	sites = []string{"big"}
-	for i := range 5 {
-		sites = append(sites, f.spoke(fmt.Sprint("s", i+1), "--source", "readings").site)
+	for i, region := range []string{"eu", "eu", "eu", "eu", "us"} {
+		n := f.join(fmt.Sprint("s", i+1), "node1", "--source", "readings", "--region", region)
+		if i < 3 {
+			n.args = append(n.args, "--listen", n.address(hubPort))
+		}
+		if i < 2 && n.wires != nil {
+			w := f.newWire(n.address(hubPort))
+			n.wires, n.args = append(n.wires, w), append(n.args, "--advertise", w.address)
+		}
+		f.awaitOnline(n.start())
+		sites = append(sites, n.site)
 	}
 	return sites
+}
+
+// awaitMerging waits until some point merges more of the others' partials, and returns how many the points
+// have merged since they started.
+func (f *fleet) awaitMerging() (taken int64) {
+	before := map[string]int64{}
+	f.await("partials to be merged at a point", func() (more bool) {
+		taken = 0
+		for _, task := range f.status("p").Tasks {
+			if task.Relay != nil {
+				was, known := before[task.Site]
+				more, taken, before[task.Site] = more || known && task.Relay.Taken > was, taken+task.Relay.Taken, task.Relay.Taken
+			}
+		}
+		return more
+	})
+	return taken
 }
 
 // endure makes faults while the pipeline p runs, and then lets it finish, after hurry.
 func (f *fleet) endure(sites []string, faults int, moreKinds []linkState, hurry func()) {
 	f.awaitWritten("p", 1)
+	f.awaitMerging()
 	began := time.Now()
 	made := makeFaults(f, rand.New(rand.NewPCG(*faultSeed, 0)), faults, moreKinds)
 	took, status := time.Since(began), f.status("p")
 	require.NotEqual(f, api.Finished, status.State, "the source must outlast the faults")
-	during := len(f.results("p"))
+	during, merged := len(f.results("p")), f.awaitMerging()
 
 	hurry()
 	status = f.awaitState("p", api.Finished)
 	require.Equal(f, api.Counts{Read: int64(len(sites) * chaosSeconds(faults) * pace), Written: status.Written}, status.Counts)
 	require.Empty(f, status.Alarms)
-	f.Logf("%d faults in %s: %v; %d global windows closed meanwhile; %d rows read and %d written",
-		faults, took.Round(time.Second), made, during, status.Read, status.Written)
+	f.Logf("%d faults in %s: %v; %d global windows closed meanwhile; the points alive had merged %d partials; %d rows read and %d written",
+		faults, took.Round(time.Second), made, during, merged, status.Read, status.Written)
 }
 
 // requireFiles demands that the files which match each pattern hold the rows of the answer's, once.

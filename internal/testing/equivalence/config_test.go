@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/runtime"
 )
@@ -24,12 +25,15 @@ type attempt struct {
 	tuning runtime.Tuning
 	events string // The topology's, in YAML.
 	fault  fault
+	// These may change between starts, as they change no answer and nothing that is stored.
+	strategy  graph.Strategy
+	staleness time.Duration
 }
 
 func (c config) String() string {
 	lines := []string{fmt.Sprintf("no topology: %t, placement: %s, queue bytes: %d, data directory: %t", c.alone, c.placement, c.queueBytes, c.durable)}
 	for i, a := range c.attempts {
-		lines = append(lines, fmt.Sprintf("attempt %d: %+v, %s, events: [%s]", i+1, a.tuning, a.fault, a.events))
+		lines = append(lines, fmt.Sprintf("attempt %d: %+v, %s, events: [%s], %s within %s", i+1, a.tuning, a.fault, a.events, a.strategy, a.staleness))
 	}
 	return strings.Join(lines, "\n")
 }
@@ -38,7 +42,7 @@ func pick[T any](r *rand.Rand, options ...T) T { return options[r.IntN(len(optio
 
 // configs returns a run with no topology and one for each placement, then one of those with restarts.
 func configs(seed uint64, sites []string) []config {
-	r := rand.New(rand.NewPCG(seed, 1))
+	r, wan := rand.New(rand.NewPCG(seed, 1)), rand.New(rand.NewPCG(seed, 4))
 	all := []config{{alone: true, placement: plan.Auto}, {placement: plan.Auto}, {placement: plan.Central}}
 	all = append(all, all[pick(r, 0, 1, 1, 2)])
 	for i := range all {
@@ -54,6 +58,8 @@ func configs(seed uint64, sites []string) []config {
 		}
 		c.attempts = append(c.attempts, randomAttempt(r, sites))
 		for j := range c.attempts {
+			c.attempts[j].strategy = pick(wan, graph.Automatic, graph.Oblivious, graph.AllToOne, graph.Coordinated, graph.Coordinated)
+			c.attempts[j].staleness = pick(wan, graph.DefaultMaxStaleness, time.Millisecond)
 			// Only a commit makes room in a full queue, so a second between them would be a crawl.
 			if t := &c.attempts[j].tuning; c.durable && c.queueBytes > 0 && t.CommitEvery == 0 {
 				t.CommitEvery = 5 * time.Millisecond

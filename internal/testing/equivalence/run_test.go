@@ -43,6 +43,7 @@ type outcome struct {
 	results        int      // Their other entries.
 	// The restarts that found a checkpoint with some of the input read, and more to do.
 	afterCrash, afterStop int
+	taken                 int64 // The partials of other sites that aggregation points have merged.
 }
 
 // run writes a pipeline's input in an empty folder, and runs it there to its end.
@@ -63,6 +64,9 @@ func run(dir string, p pipeline, c config) (outcome, error) {
 			} else {
 				out.afterCrash++
 			}
+		}
+		for _, relay := range after.Relays() {
+			out.taken += relay.Taken
 		}
 		out.Rows, last = after.Rows, a.fault
 	}
@@ -89,7 +93,9 @@ func writeInputs(dir string, inputs map[string]string) error {
 }
 
 func compile(dir string, p pipeline) (*graph.Graph, error) {
-	if program, ok := p.(*program); ok {
+	if program, ok := p.(interface {
+		compile(dir string) (*graph.Graph, error)
+	}); ok {
 		return program.compile(dir)
 	}
 	return sql.Compile(&diag.Source{Name: filepath.Join(dir, "pipeline.sql"), Text: p.SQL()})
@@ -100,6 +106,7 @@ func newPlan(dir string, p pipeline, c config, a attempt) (*plan.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	g.Settings.Strategy, g.Settings.MaxStaleness = a.strategy, a.staleness
 	sites := topology.Single()
 	if !c.alone {
 		text := p.Topology() + "events: [" + a.events + "]\n"

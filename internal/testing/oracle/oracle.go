@@ -74,9 +74,9 @@ func (c *Case) Topology() string {
 				sources = append(sources, fmt.Sprintf("%s: {path: 'in/%[1]s-%s-*'}", t.name, site))
 			}
 		}
-		text += fmt.Sprintf("  - {name: %s, tier: %s, sources: {%s}}\n", site, tier, strings.Join(sources, ", "))
+		text += fmt.Sprintf("  - {name: %s, tier: %s, region: %[2]ss, sources: {%s}}\n", site, tier, strings.Join(sources, ", "))
 	}
-	return text + "defaults:\n  cross-region: {latency: 0ms, bandwidth: 1Gbit}\n"
+	return text + "defaults:\n  in-region: {latency: 0ms, bandwidth: 1Gbit}\n  cross-region: {latency: 0ms, bandwidth: 1Gbit}\n"
 }
 
 // Sites returns the names of the sites.

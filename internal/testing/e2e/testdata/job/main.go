@@ -19,6 +19,7 @@ type reading struct {
 
 func main() {
 	p := headwater.New()
+	p.Set("wan.strategy", "coordinated") // Among the sites of a region, if a test has any.
 	in := headwater.From[reading](p, "readings", headwater.With{
 		"connector": "datagen", "rows-per-second": rate, "number-of-rows": rows, "splits": "3",
 		"fields.ts.start": "2025-01-01 00:00:00", "fields.ts.step": "5 ms", "fields.ts.max-past": "400 ms",
