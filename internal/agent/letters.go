@@ -94,7 +94,11 @@ func (a *Agent) dialNeighbour(site string) *link.Peer {
 			if s.Up {
 				a.log.Info("connected to " + site)
 			} else if !said {
-				a.log.Warn(fmt.Sprintf("no link to %s: %v; partials take another way, and the node keeps trying", site, s.Err))
+				why := s.Err.Error()
+				if _, refused := errors.AsType[*link.Refusal](s.Err); !refused { // A link calls whoever it has dialled the hub.
+					why = strings.ReplaceAll(why, "the hub ", "it ")
+				}
+				a.log.Warn(fmt.Sprintf("no link to %s: %s; partials take another way, and the node keeps trying", site, why))
 			}
 			said = !s.Up
 		},
