@@ -67,6 +67,11 @@ func (b *neighbours) assigned() {
 		}
 	}
 	if links := b.links.Load(); links != nil {
+		for _, c := range links.Callers() {
+			if b.check(holderOf(c)) != nil {
+				b.node.log.Info(fmt.Sprintf("node %s of site %s is no longer in a circle with this site, so its link is dropped", c.Node, c.Site))
+			}
+		}
 		links.Drop(func(c link.Caller) bool { return b.check(holderOf(c)) != nil })
 	}
 }

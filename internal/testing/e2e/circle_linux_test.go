@@ -63,33 +63,26 @@ func (r *region) awaitTotal(missing string) (row total) {
 	return row
 }
 
-// awaitSaving closes minutes until one takes at most half as many partials to the hub as there are.
+// awaitSaving closes minutes until one takes a single partial of each key to the hub, in place of three.
 func (r *region) awaitSaving() {
 	r.Helper()
-	saved := func() (partials int64) {
-		for _, task := range r.status("p").Tasks {
-			if c := task.Relay; c != nil && len(c.Points) > 0 {
-				partials += c.Taken
-			}
-		}
-		return partials
-	}
-	merged := func() (partials int64) {
+	counts := func() (taken, sent int64) {
 		for _, task := range r.status("p").Tasks {
 			if task.Relay != nil {
-				partials += task.Relay.Merged + task.Relay.Resent
+				taken, sent = taken+task.Relay.Taken, sent+task.Relay.Merged+task.Relay.Resent
 			}
 		}
-		return partials
+		return taken, sent
 	}
 	r.await("partials to be merged in the region", func() bool {
-		taken, sent := saved(), merged()
+		takenBefore, sentBefore := counts()
 		for _, n := range r.spokes {
 			r.halves(n)
 		}
 		r.awaitTotal("")
 		r.minute++
-		return saved()-taken >= circleKeys*3/2 && merged()-sent <= circleKeys*3/2
+		taken, sent := counts()
+		return taken-takenBefore == 2*circleKeys && sent-sentBefore == circleKeys
 	})
 }
 
@@ -104,7 +97,7 @@ func TestARegionMergesItsPartialsAndOutlastsItsPoints(t *testing.T) {
 		r.spokes = append(r.spokes, n.start())
 		r.halves(n)
 	}
-	bern, lyon, oslo := r.spokes[0], r.spokes[1], r.spokes[2]
+	bern, lyon := r.spokes[0], r.spokes[1]
 	for _, n := range r.spokes {
 		r.awaitOnline(n)
 	}
@@ -144,7 +137,6 @@ func TestARegionMergesItsPartialsAndOutlastsItsPoints(t *testing.T) {
 	client := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
 	_, err := client.Get("https://" + bern.address(hubPort) + "/") //nolint:bodyclose // There is none.
 	require.Error(t, err)
-	before := len(oslo.log())
 	r.must("sites", "revoke", "oslo")
-	r.await("oslo to lose its link", func() bool { return strings.Contains(oslo.log()[before:], "no link to bern") })
+	bern.awaitLog("node node1 of site oslo is no longer in a circle with this site")
 }
