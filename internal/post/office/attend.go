@@ -97,7 +97,7 @@ func (c *contact) converse(session *link.Session) {
 
 // part notes that the far task can no longer be reached on this end's link.
 func (c *contact) part() {
-	if c.used = c.used || c.heard; c.used && c.ctx.Err() == nil {
+	if c.used && c.ctx.Err() == nil {
 		c.session, c.down = nil, true
 		c.fail()
 	}

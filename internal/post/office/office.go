@@ -3,6 +3,7 @@
 // A letter travels in packets. The end that has dialled a link sends them as requests, whose replies
 // tell it of a loss. The other end sends them as notices, which only cost an answer now and then. A site
 // uses a link that is there, whoever dialled it, and dials only when it has a letter and no link.
+// So a site that does not listen gets letters only once it has written, or as a member greeted its receiver.
 package office
 
 import (
@@ -100,17 +101,12 @@ func (o *Office) SetRoster(members []topology.Member, pools [][]string) {
 
 func (o *Office) pool(pools [][]string) {
 	for _, site := range slices.Concat(pools...) {
-		if !o.pooled(site) {
+		if !slices.ContainsFunc(o.pools, func(pool []string) bool { return slices.Contains(pool, site) }) {
 			o.counter.Notify(site, nil) // It may have greeted an earlier life of the task.
 		}
 	}
 	o.pools = pools
 	o.tell(post.Event{Kind: post.Roster, Pools: pools})
-}
-
-// pooled reports whether a sender may be in a circle, and so greets its receiver.
-func (o *Office) pooled(site string) bool {
-	return slices.ContainsFunc(o.pools, func(pool []string) bool { return slices.Contains(pool, site) })
 }
 
 func (o *Office) enrol(members []topology.Member) {

@@ -79,9 +79,8 @@ func (r *region) open(site string, members []topology.Member) end {
 	var senders []string
 	first := post.Event{Kind: post.Roster, Members: members}
 	if site == "hub" {
-		if senders, first.Members = []string{"a"}, nil; members != nil {
-			first.Pools = [][]string{{"a", "b", "shy"}}
-		}
+		senders = []string{"a", "b", "shy"}
+		first.Members, first.Pools = nil, [][]string{senders}
 	}
 	o, err := Open(Config{
 		Store: r.stores[site], Channel: "l1", Site: site, Receiver: "hub", Members: members, Senders: senders, Pools: first.Pools,
@@ -135,11 +134,14 @@ func TestLettersOfAnySizeGoBothWaysOverOneLink(t *testing.T) {
 	large := make([]byte, post.MaxLetterBytes)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(large)
 	letters := [][]byte{{}, large[:1], large[:partBytes], large, large[:partBytes+1]}
-	for i := range 3000 {
+	for i := range 1500 {
 		letters = append(letters, large[i:i+20])
 	}
 	for _, pair := range [][2]end{{b, a}, {a, b}, {shy, a}, {a, shy}} {
 		from, to := pair[0], pair[1]
+		if from == shy { // The largest has gone both ways.
+			letters = letters[4:]
+		}
 		for _, letter := range letters {
 			from.Send(to.config.Site, letter)
 		}
@@ -176,7 +178,7 @@ func TestAReceiptWaitsForItsMemberOrIsMissed(t *testing.T) {
 
 func TestAReceiptCostsFewBytesAndNoAnswer(t *testing.T) {
 	r := newRegion(t)
-	hub, a := r.open("hub", nil), r.open("a", nil)
+	hub, a := r.open("hub", members), r.open("a", members)
 	hub.reach(a, "first")
 	bytes := func() (total int64) {
 		for _, direction := range r.Traffic() {

@@ -113,7 +113,7 @@ func (w *writer) route() bool {
 	for late := false; ; {
 		c.office.mu.Lock()
 		w.session = c.session
-		found := w.session != nil || c.called || c.office.receives() && (c.down || !c.office.pooled(c.site))
+		found := w.session != nil || c.called
 		if !found && c.listens {
 			c.dial()
 		}
