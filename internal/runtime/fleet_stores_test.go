@@ -16,13 +16,14 @@ var errCrash = errors.New("the test has crashed the task")
 
 // taskStore is what one task keeps at its site: its checkpoints and its outbox.
 type taskStore struct {
-	records [][]byte
-	outbox  [][]byte
-	down    func() bool // If not nil, it says whether the link is down.
+	records        [][]byte
+	outbox         [][]byte
+	down           func() bool // If not nil, it says whether the link is down.
+	bytesPerSecond float64
 }
 
 func (s *taskStore) clone() *taskStore {
-	return &taskStore{slices.Clone(s.records), slices.Clone(s.outbox), s.down}
+	return &taskStore{slices.Clone(s.records), slices.Clone(s.outbox), s.down, s.bytesPerSecond}
 }
 
 // faultyLog fails one append, either before or after storing it.
@@ -63,8 +64,10 @@ func (o memoryOutbox) Append(_ context.Context, after uint64, frame []byte) (uin
 }
 
 func (o memoryOutbox) Rebase() (uint64, error) { return uint64(len(o.outbox)), nil }
-func (o memoryOutbox) Gauge() wire.Gauge       { return wire.Gauge{Down: o.down != nil && o.down()} }
-func (memoryOutbox) Watch(func())              {}
+func (o memoryOutbox) Gauge() wire.Gauge {
+	return wire.Gauge{Down: o.down != nil && o.down(), BytesPerSecond: o.bytesPerSecond}
+}
+func (memoryOutbox) Watch(func()) {}
 
 // memoryInbox keeps every frame that it has been sent.
 type memoryInbox struct {
