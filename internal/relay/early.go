@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -22,6 +23,9 @@ const (
 	countFrom = 1.0 / 8
 	// minRoundTrip is the least time for which a frame is taken to be on its way, rather than waiting.
 	minRoundTrip = 100 * time.Millisecond
+	// trustPanes is for how many panes a link's last known capacity holds. Only a full link is measured, and
+	// a schedule keeps it from filling, so in the end it must let a pane find out again.
+	trustPanes = 32
 	// maxTransit bounds how much longer an origin on a thin link waits before it asks after its loans.
 	maxTransit = maxPatience * 2 / 3
 )
@@ -49,6 +53,9 @@ type early struct {
 	clock   pace.Clock
 	open    progress.Time // The pane that the feed is in.
 	next    time.Time     // Of the next step.
+
+	capacity   float64 // The gauge's last that was not 0.
+	unmeasured int     // The panes since then.
 
 	// As an origin.
 	leads   map[string]time.Duration // By point, its own among them. None is 0.
@@ -162,6 +169,9 @@ func (st *Stream) closed(through progress.Time) {
 	if e.feed == nil || !e.clock.Known() || through == progress.End {
 		return
 	}
+	if e.unmeasured++; e.unmeasured == trustPanes {
+		e.capacity, e.probeAt = 0, 0
+	}
 	if c != nil {
 		sent = int64(c.Len())
 	}
@@ -180,12 +190,9 @@ func (st *Stream) closed(through progress.Time) {
 func (st *Stream) uplink() pace.Link {
 	s := st.station
 	member, _ := s.member(s.Self)
-	l := pace.Link{BytesPerSecond: s.gauge.BytesPerSecond, UpdateBytes: max(st.meter.updateBytes, 0.1), MaxStaleness: s.Settings.MaxStaleness}
-	if l.BytesPerSecond == 0 {
-		l.BytesPerSecond = float64(member.Uplink.BitsPerSecond) / 8
-	}
-	if l.BytesPerSecond == 0 {
-		l.BytesPerSecond = math.MaxFloat32
+	l := pace.Link{
+		BytesPerSecond: cmp.Or(s.gauge.BytesPerSecond, st.early.capacity, float64(member.Uplink.BitsPerSecond)/8, math.MaxFloat32),
+		UpdateBytes:    max(st.meter.updateBytes, 0.1), MaxStaleness: s.Settings.MaxStaleness,
 	}
 	// A frame counts as unsent until all of it is known to have arrived, so the last step's may have left.
 	roundTrip := max(2*member.Uplink.Latency, minRoundTrip)
@@ -224,6 +231,9 @@ func (st *Stream) schedule() error {
 	}
 	if e.feed == nil {
 		return nil
+	}
+	if s.gauge.BytesPerSecond > 0 {
+		e.capacity, e.unmeasured = s.gauge.BytesPerSecond, 0
 	}
 	mark, l, size := e.feed.Watermark(), st.uplink(), e.feed.Size()
 	e.clock.Observe(s.now, mark)

@@ -92,7 +92,7 @@ func (st *Stream) Rows(b *batch.Batch, arrivals []uint32) error {
 	if st.router != nil && st.table != alone && st.router.Wants() {
 		st.router.Observe(panesOf(b), st.hash(b), arrivals)
 	}
-	if st.router != nil && st.table != alone || st.station.gauge.BytesPerSecond > 0 {
+	if st.router != nil && st.table != alone || st.early.capacity > 0 {
 		st.meter.add(st, b)
 	}
 	if !st.plain() && (b.Size() > maxBatchBytes || st.held+b.Size() > st.station.Limit) {
