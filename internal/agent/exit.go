@@ -42,6 +42,11 @@ func (a *Agent) answer(ctx context.Context, hub, verb string, body []byte) ([]by
 	if err != nil {
 		return nil, err
 	}
+	if verb == fleet.VerbResults {
+		if page := a.siftResults(q, fleet.Page{}); page.Mistake != "" { // There is no need to wait for rows.
+			return fleet.Encode(page), nil
+		}
+	}
 	reply, err := a.handle(ctx, verb, body)
 	s, sifts := a.sieve(q.Pipeline)
 	switch {

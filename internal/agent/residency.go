@@ -87,7 +87,12 @@ func (a *Agent) checkDoors(site *fleet.Site, job fleet.Job, p *plan.Plan) error 
 	for _, table := range site.Reads(p, job.Hub) {
 		own := a.ownOptions(p.Graph, table)
 		elsewhere := slices.ContainsFunc(others, func(s api.Source) bool { return plan.ReadTable(p.Graph, s.Table) == table })
-		if err := guard.CheckSource(site.Name, table, own); err != nil && (own != nil || !elsewhere) { // Else another node reads and judges it.
+		if own != nil {
+			own = a.instance(p.Graph, table)
+		} else if elsewhere { // Another node reads it, and judges it.
+			continue
+		}
+		if err := guard.CheckSource(site.Name, table, own); err != nil {
 			return err
 		}
 	}

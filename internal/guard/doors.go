@@ -11,6 +11,7 @@ import (
 	"github.com/headwater/headwater/internal/option"
 	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/topology"
+	"github.com/headwater/headwater/internal/residency"
 )
 
 // A pipeline may say how a source is decoded and paced, but not where it is. These are the options
@@ -37,7 +38,7 @@ func CheckSource(site string, table *graph.Table, own option.List) error {
 		if _, overridden := own.Find(o.Key); overridden {
 			continue
 		}
-		if !slices.Contains(harmless, o.Key) && !slices.ContainsFunc(harmlessFamilies, func(f string) bool { return strings.HasPrefix(o.Key, f) }) {
+		if !slices.Contains(harmless, o.Key) && !begins(o.Key, harmlessFamilies...) || bindsColumns(own) && renames(o, slices.Concat(table.Options, own)) {
 			return diag.Errorf(o.KeyPos, "site %s has a residency rule, so option '%s' of source %q must come from its own settings", site, o.Key, table.Name).
 				WithHint("start its nodes with --source %s.%s=VALUE", table.Name, o.Key)
 		}
@@ -46,6 +47,26 @@ func CheckSource(site string, table *graph.Table, own option.List) error {
 		}
 	}
 	return nil
+}
+
+func begins(key string, prefixes ...string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+}
+
+func bindsColumns(own option.List) bool {
+	policy, _ := residency.Parse(own) // The plan has.
+	return slices.ContainsFunc(policy, func(rule residency.Rule) bool { return rule.Column != "" })
+}
+
+// renames reports whether an option could bring a field under another name. The planner would bind the
+// whole source for that, but the state and rejects of such a version would pass to one without it.
+func renames(o option.Option, all option.List) bool {
+	key, value := strings.TrimPrefix(o.Key, "value."), strings.ToLower(o.Value)
+	connector, _ := all.Find("connector")
+	if key == "format" {
+		return !slices.Contains([]string{"json", "parquet", "influx"}, value) && (value != "csv" || !strings.EqualFold(connector.Value, "filesystem"))
+	}
+	return begins(key, "csv.header", "regex.", "protobuf.", "key.")
 }
 
 func checkVariables(site string, o option.Option) error {

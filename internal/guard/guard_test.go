@@ -34,6 +34,7 @@ func requireVerdict(t *testing.T, want string, err error, about string) {
 
 func TestAPipelineCannotSayWhereASourceIs(t *testing.T) {
 	own := option.List{{Key: "path", Value: "in.csv"}}
+	columns := append(option.List{{Key: "residency.site-columns", Value: "a"}}, own...)
 	for _, test := range []struct {
 		with string
 		own  option.List
@@ -42,6 +43,11 @@ func TestAPipelineCannotSayWhereASourceIs(t *testing.T) {
 		{`'path' = '${HOME}/other.csv', 'format' = 'csv', 'csv.null-literal' = '${site}', 'source.monitor-interval' = '1 s'`, own, ""},
 		{`'path' = 'in.csv'`, nil, "reads only its own sources"},
 		{`'path' = 'headwater-data/rejects'`, option.List{}, "option 'path' of source \"t\" must come from its own settings"},
+		{`'format' = 'raw'`, own, ""},
+		{`'format' = 'CSV'`, columns, ""},
+		{`'format' = 'csv'`, append(option.List{{Key: "connector", Value: "mqtt"}}, columns...), "option 'format'"},
+		{`'format' = 'raw'`, columns, "option 'format'"},
+		{`'csv.header' = 'false'`, columns, "option 'csv.header'"},
 		{`'topic' = '#'`, own, "option 'topic'"},
 		{`'url' = 'nats://example.com'`, own, "option 'url'"},
 		{`'properties.bootstrap.servers' = 'example.com:9092'`, own, "option 'properties.bootstrap.servers'"},

@@ -46,9 +46,9 @@ var (
 		`(no event time: )?column "[^"]*"( is NOT NULL, but has no value| has no value)?`,
 	)
 	nodeOpenings = openings(
-		`node \S+ of (hub|spoke) \S+ has started`, `enrolled as node \S+ of site \S+`, `stopped`,
-		`connected to \S+`, `no link to [^\s:]+`, `cannot talk with [^\s:]+`, `\S+ refuses this node`,
-		`\d+ of the site's nodes are live`, `renewed the certificate`, `the clock is (not )?set`,
+		`node \S+ of (hub|spoke) \S+ has started, with its data in .*`, `enrolled as node \S+ of site \S+`, `stopped`,
+		`connected to \S+`, `listening on \S+`, `no link to [^\s:]+`, `cannot talk with [^\s:]+`, `\S+ refuses this node`,
+		`\d+ of the site's nodes are live: \[[^]]*\]`, `renewed the certificate`, `the clock is (not )?set`,
 		`the site's store (works|has failed)`, `the disk has room again`, `the disk of .* has only [\d.,]+ \w+ free`,
 		`table "[^"]*"`, `(store|link|port):`,
 	)
