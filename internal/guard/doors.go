@@ -10,8 +10,8 @@ import (
 	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/option"
 	"github.com/headwater/headwater/internal/plan"
-	"github.com/headwater/headwater/internal/topology"
 	"github.com/headwater/headwater/internal/residency"
+	"github.com/headwater/headwater/internal/topology"
 )
 
 // A pipeline may say how a source is decoded and paced, but not where it is. These are the options

@@ -39,7 +39,7 @@ func (n *node) tap(tap *wiretap.Tap, args ...string) {
 			}
 		}
 	}()
-	n.args = append(args, "--hub", listener.Addr().String())
+	n.args = slices.Concat(args, []string{"--hub", listener.Addr().String()})
 	f.awaitOnline(n.kill().start())
 }
 
@@ -124,6 +124,7 @@ func TestNoBoundValueReachesTheHub(t *testing.T) {
 				"status": f.taskError("q", "lyon"), "logs": f.must("logs", "lyon"), "rejects": f.must("rejects", "p"), "tail": fmt.Sprint(tailErr, string(records.Encode(page))),
 			}
 			require.Contains(t, f.replay("p"), "Replayed 4 rows.")
+			require.Equal(t, "Replayed 0 rows.\n", f.replay("q"))
 			contents, err := tap.Decode(func(_, _ string) bool { return true }, f.planOf(good), f.planOf(bad))
 			require.NoError(t, err)
 			require.NotZero(t, contents.Framed+contents.Relayed)

@@ -8,8 +8,9 @@ import (
 
 // Each name in a Clinic has Word in it, and each number is from Least to Most.
 const (
-	Word        = "Zq7Secret"
-	Least, Most = 7_319_468_250_000, 7_319_468_259_999
+	Word  = "Zq7Secret"
+	Least = 7_319_468_250_000
+	Most  = 7_319_468_259_999
 )
 
 // ClinicColumns declares the columns of a Clinic.
@@ -17,8 +18,10 @@ const ClinicColumns = `ts TIMESTAMP(3), ward STRING, name STRING, number BIGINT,
 
 // What a Clinic has.
 const (
-	ClinicMinutes, ClinicWards = 6, 40
-	ClinicBad, ClinicLate      = 4, 1
+	ClinicMinutes = 6
+	ClinicWards   = 40
+	ClinicBad     = 4
+	ClinicLate    = 1
 )
 
 // Clinic returns a CSV file of visits, with unmistakable names, numbers and doses. Those are also in its

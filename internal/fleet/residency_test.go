@@ -1,0 +1,41 @@
+package fleet
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/headwater/headwater/internal/api"
+)
+
+var maxima = strings.Replace(text, "SUM(v)", "MAX(v)", 1)
+
+func TestAPipelinesRuleGoesByTheRegionsThatSitesDeclare(t *testing.T) {
+	r, ruled := newRig(t, "lyon"), strings.Replace(maxima, "'datagen'", "'datagen', 'residency' = 'region'", 1)
+	_, _, err := r.propose(nil, ruled)
+	require.ErrorContains(t, err, "from lyon to hub")
+
+	r.Site("lyon").Region = "hub"
+	first, _ := r.submit(nil, minutes(2))
+	p, _ := r.submit(first, ruled)
+	a := r.Assign(r.Site("lyon"))
+	require.True(t, a.NearHome)
+	require.Equal(t, []string{"lyon"}, a.Pipelines[0].Jobs[1].Near)
+	g, err := r.graphs.Compile(p.Versions[1].Text)
+	require.NoError(t, err)
+	require.Len(t, p.Unbound(g, &r.graphs), 1, "the first version goes on without the rule")
+}
+
+func TestASitesRuleGoesByTheHubsThatItNames(t *testing.T) {
+	r := newRig(t, "lyon")
+	lyon := r.Site("lyon")
+	lyon.Region, lyon.Nodes[0].Sources = "hub", []api.Source{{Table: "T", Residency: map[string]string{"residency.region-columns": "v"}}}
+	_, _, err := r.propose(nil, maxima)
+	require.ErrorContains(t, err, "by site lyon")
+
+	lyon.Nodes[0].RegionHubs = []string{"hub"}
+	r.submit(nil, maxima)
+	require.True(t, r.Assign(r.Site("hub")).Pipelines[0].Jobs[0].Entrusted)
+	require.Equal(t, []api.Rule{{Source: "T", Column: "v", BoundTo: "region"}}, r.Describe(lyon).Residency)
+}
