@@ -124,7 +124,7 @@ func (f *foreman) rank(assignment *fleet.Assignment) {
 
 // withheld says how the site's cap or budget delays a task, or is "".
 func (l *life) withheld(s *fleet.TaskStatus) string {
-	meter, unsent := l.foreman.meterOf(l.job.Hub), int64(0)
+	meter, unsent := l.foreman.meterOf(l.job.Hub), s.Progress.BacklogBytes
 	for _, outbox := range l.outboxes {
 		unsent += outbox.Gauge().Unsent
 	}

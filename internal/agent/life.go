@@ -315,9 +315,11 @@ func (l *life) describe(s *fleet.TaskStatus) {
 	if s.Progress = l.task.Status(); s.State != api.Finished {
 		s.Advice = l.advice
 	}
+	s.Backlog += s.Progress.BacklogBytes
 	for _, outbox := range l.outboxes {
 		s.Backlog += outbox.Backlog()
-		if state := l.peer.State(); !state.Up && outbox.Unsent() && s.State != api.Stopped && s.State != api.Failing {
+		unsent := outbox.Unsent() || s.Progress.BacklogBytes > 0
+		if state := l.peer.State(); !state.Up && unsent && s.State != api.Stopped && s.State != api.Failing {
 			s.Unlinked, s.UnlinkedFor = fmt.Sprintf("it has no link to %s: %v", l.job.Hub, state.Err), time.Since(state.Since)
 		}
 	}

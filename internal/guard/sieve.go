@@ -35,7 +35,7 @@ var (
 		`task "[^"]*" (has failed|is held up|is no longer held up)`,
 		`task "[^"]*" of version \d+ (has finished|could not start, so the next version takes its place)`,
 		`task "[^"]*" of version \d+ (cannot start|breaks a residency rule), and is given up with its open windows and what it had not delivered(; the next version reads its sources again)?`,
-		`table "[^"]*"( takes no messages)?`,
+		`table "[^"]*" (is shedding rows|shed [\d,]+ rows?)`, `table "[^"]*"( takes no messages)?`,
 		`the (sink|source) \S+ is not (taking|giving) rows`,
 		`\S+ sends no results, as (the daily budget|priority \w+ has used its part of the daily budget)`, `the answer has [\d.,]+ \w+, and the [\d.,]+ \w+ that is left of the daily budget cannot spare that; ask for fewer lines`,
 		`(its outbox|the disk) is full`,

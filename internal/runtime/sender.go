@@ -41,6 +41,7 @@ type sender struct {
 
 	backlog   *backlog.Backlog // What waits for the link, and has no number yet.
 	held      atomic.Int64     // Its bytes, for any goroutine.
+	waited    bool             // Whether what the builder holds has been kept back.
 	finishing bool             // Whether nothing more will come that the backlog could be merged with.
 
 	watermarks []progress.Time // The last given to the builder, for each stream.

@@ -55,7 +55,11 @@ func (s *sender) gauge() link.Gauge {
 
 // offer is seal, if the link is free.
 func (s *sender) offer() error {
-	if s.builder.Empty() && s.backlog.Empty() || s.behind() {
+	if s.builder.Empty() && s.backlog.Empty() {
+		return nil
+	}
+	if s.behind() {
+		s.waited = true
 		return nil
 	}
 	return s.seal()
@@ -64,9 +68,10 @@ func (s *sender) offer() error {
 // seal empties the builder. What it held goes to the backlog while the link is behind. Otherwise, or
 // if the backlog is full, it leaves together with that.
 func (s *sender) seal() error {
-	behind, arrived := s.behind(), s.arrived.UnixMicro()
+	behind, waited, arrived := s.behind(), s.waited || !s.backlog.Empty(), s.arrived.UnixMicro()
+	s.waited = false
 	defer func() { s.held.Store(int64(s.backlog.Bytes())) }()
-	if (behind || !s.backlog.Empty()) && !s.builder.Empty() && (s.backlog.Merges() || s.builder.Size() < packedBytes) {
+	if (behind || waited) && !s.builder.Empty() && (s.backlog.Merges() || s.builder.Size() < packedBytes) {
 		if err := s.backlog.Add(s.builder, arrived); err != nil {
 			return fmt.Errorf("sending to %s: %w", s.channel.To.Site.Name, err)
 		}
