@@ -124,7 +124,7 @@ func (m *model) measure(ctx context.Context, w *coordination.Workload, capacity 
 			o, err := w.Headwater(graph.Settings{Strategy: strategy, MaxStaleness: staleness}, capacity)
 			return row(fmt.Sprintf("%s, %g s", name, staleness.Seconds()), o), errors.Join(err, ctx.Err())
 		}
-		curve := chart.Line{Name: name, Colour: i, Dotted: true}
+		curve := chart.Line{Name: []string{"Ours", "Ours, oblivious"}[i], Colour: i, Dotted: true}
 		for _, burst := range bursts {
 			r, err := ours(time.Duration(burst / capacity * float64(time.Second)))
 			if err != nil {

@@ -233,7 +233,7 @@ func (s *site) ship() error {
 		return nil
 	}
 	size, err := packedSize(s.frame.Buf)
-	contents := append(s.contents, s.sendReceipts, s.turn)
+	contents := slices.Concat(s.contents, []func() error{s.sendReceipts, s.turn})
 	s.frame.Buf, s.contents, s.unsent = s.frame.Buf[:0], nil, s.unsent+int64(size)
 	s.bytes.Core += float64(size)
 	s.after(s.uplink.send(s.now, float64(size)), func() error {
