@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/headwater/headwater/internal/batch"
-	"github.com/headwater/headwater/internal/frame"
 	"github.com/headwater/headwater/internal/operator"
 	"github.com/headwater/headwater/internal/progress"
 	"github.com/headwater/headwater/internal/route"
@@ -180,40 +179,4 @@ func (st *Stream) deliver() error {
 func (st *Stream) hash(b *batch.Batch) []uint64 {
 	st.hashes = operator.HashKeys(st.hashes, b, st.keys)
 	return st.hashes
-}
-
-// meterEvery is how often the size of a stream's partials is measured, on at most meterRows of them.
-const (
-	meterEvery = 10 * time.Second
-	meterRows  = 1024
-)
-
-// meter knows how much a stream sends.
-type meter struct {
-	updateBytes float64 // Of one partial in a frame.
-	sampled     int     // The rows that it was measured on.
-	at          time.Time
-	updates     int // Since the last report.
-	closed      bool
-}
-
-func (m *meter) add(st *Stream, b *batch.Batch) {
-	m.updates += b.Len
-	rows, now := min(b.Len, meterRows), st.station.now
-	if rows < 2*m.sampled && (2*rows < m.sampled || now.Sub(m.at) < meterEvery) {
-		return
-	}
-	sample := batch.New(st.Schema)
-	appendRows(sample, b, batch.Sequence(nil, rows))
-	if packed, _, err := frame.Compress(newPiece(sample).data); err == nil {
-		m.updateBytes, m.sampled, m.at = float64(len(packed))/float64(rows), rows, now
-	}
-}
-
-// report tells the router of the panes that have closed.
-func (m *meter) report(st *Stream) {
-	if m.closed {
-		st.router.Closed(st.station.now, st.watermark, m.updates, int(float64(m.updates)*m.updateBytes))
-		m.updates, m.closed = 0, false
-	}
 }

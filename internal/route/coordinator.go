@@ -59,7 +59,8 @@ func (c *office) take(from int, m *message) {
 		*s = seat{}
 	}
 	s.status = m.status
-	if m.sample != nil {
+	// In a replay many may come before the first verdict, and only the first are sure to be of the same panes.
+	if m.sample != nil && (c.verdict != nil || len(s.samples) == 0 || !s.samples[0].first || !s.samples[0].whole()) {
 		s.samples = slices.DeleteFunc(s.samples, func(old *sample) bool { return old.start >= m.sample.start })
 		s.samples = append(s.samples[max(len(s.samples)-keptSamples+1, 0):], m.sample)
 	}

@@ -46,7 +46,7 @@ func (v *verdict) shares() (shares [MaxMembers]float64) {
 func (s *survey) dataCost(v *verdict) float64 {
 	shares, points, onward := v.shares(), v.points(), 0.0
 	for point := range points.all() {
-		onward += shares[point] * s.uplink(point)
+		onward += shares[point] * s.uplink(point) * s.growth
 	}
 	straight := func(holders set) (price float64) {
 		for member := range holders.all() {
@@ -73,7 +73,7 @@ func (s *survey) dataCost(v *verdict) float64 {
 		price, best := 0.0, math.Inf(1)
 		for member := range holders.all() {
 			if price += s.local(member); points.has(member) {
-				best = min(best, s.uplink(member)-s.local(member))
+				best = min(best, s.uplink(member)*s.growth-s.local(member))
 			}
 		}
 		return price + best
@@ -122,7 +122,7 @@ func (s *survey) burst(v *verdict, members set) (seconds float64) {
 		}
 		return seconds
 	}
-	shares, merged := v.shares(), s.union(members)*s.updateBytes
+	shares, merged := v.shares(), s.union(members)*s.updateBytes*s.growth
 	for point := range v.points().all() {
 		gathering := 0.0
 		for member := range (members &^ only(point)).all() {

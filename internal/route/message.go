@@ -127,7 +127,8 @@ func (w *writer) sample(s *sample) {
 	w.put(uint64(s.limit), 32)
 	w.real(s.bytesPerUpdate)
 	w.real(s.panesPerRound)
-	w.put(uint64(len(s.panes)-1), 3)
+	w.real(s.growth)
+	w.put(uint64(len(s.panes)-1), paneBits)
 	for _, pane := range s.panes {
 		ids := make([]uint32, len(pane))
 		for i, key := range pane {
@@ -141,8 +142,8 @@ func (w *writer) sample(s *sample) {
 }
 
 func (r *reader) sample() *sample {
-	s := &sample{start: int64(r.number(math.MaxUint64)), first: r.flag(), limit: uint32(r.get(32)), bytesPerUpdate: r.real(), panesPerRound: r.real()}
-	for range r.upTo(samplePanes-1, 3) + 1 {
+	s := &sample{start: int64(r.number(math.MaxUint64)), first: r.flag(), limit: uint32(r.get(32)), bytesPerUpdate: r.real(), panesPerRound: r.real(), growth: r.real()}
+	for range r.get(paneBits) + 1 {
 		var pane []sampled
 		for _, id := range r.rising(sampleKeys, s.limit) {
 			pane = append(pane, sampled{id, r.flag()})

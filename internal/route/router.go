@@ -140,6 +140,9 @@ func (r *Router) SetUplink(now time.Time, down bool, bytesPerSecond float64) {
 	}
 }
 
+// SetGrowth says how many times more bytes a partial takes once it has been merged. Less than 1 counts as 1.
+func (r *Router) SetGrowth(growth float64) { r.sampler.growth = growth }
+
 // Wants reports whether Observe would use its input.
 func (r *Router) Wants() bool {
 	return (r.members != nil || r.table == nil) && (r.list != nil || r.sampler.wants())

@@ -97,6 +97,16 @@ func TestThePointHasTheCheapestUplink(t *testing.T) {
 	require.Equal(t, []string{"s02"}, newCircle(t, graph.Automatic, sites).run(mixed(100, 0), 1).points())
 }
 
+func TestPartialsThatGrowAreMergedOnlyIfManyShareThem(t *testing.T) {
+	for sites, points := range map[int]int{2: 0, 6: 1} {
+		c := newCircle(t, graph.Automatic, members(sites, 18))
+		for _, r := range c.routers {
+			r.SetGrowth(2.5)
+		}
+		require.Len(t, c.run(mixed(100, 0), 1).points(), points)
+	}
+}
+
 func TestSlowLocalLinksAreNotUsed(t *testing.T) {
 	sites := members(3, 18)
 	for i := range sites {

@@ -12,8 +12,11 @@ const (
 	// sampleKeys is how many keys of a pane a sample holds: those with the least hashes, so that all sites
 	// pick the same (Broder, "On the resemblance and containment of documents", 1997).
 	sampleKeys = 128
-	// samplePanes is how many panes in a row a sample may take, to have as many.
-	samplePanes = 8
+	// samplePanes is how many panes in a row a sample waits for, to have as many. It takes up to
+	// maxSamplePanes if they have closed already, as in a replay.
+	samplePanes    = 8
+	paneBits       = 7
+	maxSamplePanes = 1 << paneBits
 	// firstPeriod is the verdict's period until there is one.
 	firstPeriod = 3
 	// roundGap is the least time between two frames or letters to one site.
@@ -28,6 +31,7 @@ type sample struct {
 	panes [][]sampled // For each pane, all its keys whose IDs are at most limit, in order.
 
 	bytesPerUpdate float64
+	growth         float64 // As in SetGrowth.
 	panesPerRound  float64 // How many close at once.
 }
 
@@ -48,6 +52,12 @@ func (s *sample) counts() (keys, known int) {
 		}
 	}
 	return keys, known
+}
+
+// whole reports whether the sample was not cut short.
+func (s *sample) whole() bool {
+	keys, _ := s.counts()
+	return keys >= sampleKeys || len(s.panes) >= samplePanes
 }
 
 // least gathers the sampleKeys least IDs that it is given.
@@ -71,12 +81,13 @@ type sampler struct {
 	length int64 // Of a pane, in microseconds.
 	offset int64 // What a zone adds to the ends of panes.
 	period uint8
+	growth float64
 
 	begun  bool
 	start  int64
 	seen   int64 // The greatest number of a pane that has given a key, or closed.
 	closed int64
-	panes  [samplePanes]least
+	panes  [maxSamplePanes]least
 	last   *sample
 
 	// Since the last sample:
@@ -107,7 +118,7 @@ func (s *sampler) observe(panes []progress.Time, hashes []uint64) {
 			s.begun, s.start, s.seen, s.closed = true, number, number, number-1
 		}
 		s.seen, s.offset = max(s.seen, number), end-number*s.length
-		if number < s.start || number-s.start >= samplePanes {
+		if number < s.start || number-s.start >= maxSamplePanes {
 			continue
 		}
 		pane := &s.panes[number-s.start]
@@ -141,11 +152,11 @@ func (s *sampler) close(now time.Time, through progress.Time, updates, bytes int
 		s.rounds, s.roundAt = s.rounds+1, now
 	}
 	run, keys := 0, 0
-	for ; run < samplePanes && s.start+int64(run) <= closed && keys < sampleKeys; run++ {
+	for ; run < maxSamplePanes && s.start+int64(run) <= closed && keys < sampleKeys; run++ {
 		s.panes[run].trim()
 		keys += len(s.panes[run].ids)
 	}
-	whole := run == samplePanes || keys >= sampleKeys
+	whole := run >= samplePanes || keys >= sampleKeys
 	if run == 0 || !whole && s.last != nil {
 		return nil
 	}
@@ -155,7 +166,7 @@ func (s *sampler) close(now time.Time, through progress.Time, updates, bytes int
 }
 
 func (s *sampler) take(run int) {
-	next := &sample{start: s.start, first: s.last == nil, limit: math.MaxUint32, panesPerRound: s.spanned / max(s.rounds, 1)}
+	next := &sample{start: s.start, first: s.last == nil, limit: math.MaxUint32, growth: s.growth, panesPerRound: s.spanned / max(s.rounds, 1)}
 	if s.updates > 0 {
 		next.bytesPerUpdate = s.bytes / s.updates
 	}
@@ -185,10 +196,10 @@ func (s *sampler) take(run int) {
 // schedule sets the start of the next sample. One that was cut short is soon followed by a better one.
 func (s *sampler) schedule() {
 	period := s.period
-	if keys, _ := s.last.counts(); s.last.first && keys < sampleKeys && len(s.last.panes) < samplePanes {
+	if s.last.first && !s.last.whole() {
 		period = min(period, firstPeriod)
 	}
-	s.start, s.panes = (s.seen>>period+1)<<period, [samplePanes]least{}
+	s.start, s.panes = (s.seen>>period+1)<<period, [maxSamplePanes]least{}
 }
 
 func (s *sampler) setPeriod(period uint8) {

@@ -27,6 +27,7 @@ type survey struct {
 	keys, shared, known [MaxMembers]float64
 	sampled             float64 // The keys in all samples.
 	updateBytes         float64
+	growth              float64 // How many times larger a merged partial is.
 	roundsPerPane       float64
 }
 
@@ -49,18 +50,21 @@ func newSurvey(members []topology.Member, seats []seat, now standing, start int6
 		}
 		one := seats[member].sampleAt(start)
 		keys, known := one.counts()
-		if one.start == start || one.first || 2*known >= keys { // Keys that churn differ between any two panes.
+		// Keys that churn differ between any two panes, and so do those that come and go from one to the next.
+		if one.start == start || one.first || 2*known >= keys && len(one.panes) <= samplePanes {
 			comparable |= only(member)
 		}
 		if keys > 0 {
 			filled |= only(member)
 		}
 		samples[member], s.sampled = one, s.sampled+float64(keys)
+		s.growth += max(one.growth, 1) / float64(s.reported.size())
 		s.roundsPerPane += 1 / max(one.panesPerRound, 1) / float64(s.reported.size())
 		if all := float64(keys) / (float64(one.limit) + 1) / float64(len(one.panes)); one.bytesPerUpdate > 0 {
 			bytes, weight = bytes+all*one.bytesPerUpdate, weight+all
 		}
 	}
+	s.growth = max(s.growth, 1)
 	if s.updateBytes = usualUpdateBytes; weight > 0 {
 		s.updateBytes = bytes / weight
 	}
@@ -87,7 +91,7 @@ func rateOf(link topology.Link) float64 { return cmp.Or(float64(link.BitsPerSeco
 
 // compare groups the keys in the panes and the range of hashes that all of the samples cover.
 func compare(samples *[MaxMembers]*sample, members set) []group {
-	limit, panes := uint32(math.MaxUint32), samplePanes
+	limit, panes := uint32(math.MaxUint32), maxSamplePanes
 	for member := range members.all() {
 		limit, panes = min(limit, samples[member].limit), min(panes, len(samples[member].panes))
 	}
