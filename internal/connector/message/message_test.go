@@ -45,7 +45,10 @@ func decode(t testing.TB, name string, files bool, payloads ...string) (lines []
 		for i, p := range payloads {
 			b.Add(&connector.Message{Payload: []byte(p), Topic: fmt.Sprint("t", i), Number: int64(10 + 2*i)})
 		}
-		rows = b.Decode()
+		records, known := b.Tally()
+		if rows = b.Decode(); known {
+			require.Equal(t, rows.Batch.Len+len(rows.Bad), records)
+		}
 	}
 	for row := range rows.Batch.Len {
 		line := fmt.Sprint(rows.Origin.FirstLine + int64(rows.Origin.Records[row].Line))
