@@ -3,6 +3,7 @@ package runtime
 import (
 	"cmp"
 	"context"
+	goruntime "runtime"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -207,6 +208,11 @@ func (rs *relays) start(ctx context.Context, running *group) {
 
 func (rs *relays) tick(now time.Time) (due time.Time, err error) {
 	t := rs.task
+	// A task and its workers wake each other, which puts them ahead of goroutines that the network has woken.
+	// With every core busy, a letter would take seconds, and its sender be given up on.
+	if len(rs.stations) > 0 {
+		goruntime.Gosched()
+	}
 	if rs.ledger != nil {
 		if due, err = rs.ledger.Tick(now); rs.ledger.Urgent() {
 			t.commits.urgent, t.commits.behind = true, true
