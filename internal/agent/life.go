@@ -316,6 +316,7 @@ func (l *life) describe(s *fleet.TaskStatus) {
 		s.Advice = l.advice
 	}
 	s.Backlog += s.Progress.BacklogBytes
+	s.Withheld = l.withheld(s)
 	for _, outbox := range l.outboxes {
 		s.Backlog += outbox.Backlog()
 		unsent := outbox.Unsent() || s.Progress.BacklogBytes > 0

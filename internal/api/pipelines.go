@@ -140,6 +140,8 @@ type Task struct {
 	Restarts int      `json:"restarts,omitempty"`
 	// Fetching says how far its node is with a Go program's binary, or which reference table it waits for.
 	Fetching string `json:"fetching,omitempty"`
+	// Withheld says how its site's rate cap or daily budget delays it.
+	Withheld string `json:"withheld,omitempty"`
 	// Blocked says what holds it up, such as a sink or a source that is down.
 	Blocked      string    `json:"blocked,omitempty"`
 	BlockedSince time.Time `json:"blocked_since,omitzero"`
@@ -186,6 +188,7 @@ const (
 	Blocked     Reason = "blocked" // By a full outbox or disk, a sink, or a failing task.
 	ClockWrong  Reason = "bad-clock"
 	NotSwitched Reason = "earlier-version"
+	Rationed    Reason = "budget" // By its site's rate cap or daily budget.
 )
 
 // Wait is a split that holds a window open.

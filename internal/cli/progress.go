@@ -106,6 +106,11 @@ func summarize(c *console, report emulate.Report, f *runFlags) {
 	if partials := show.Partials(report.Relays()); partials != "" {
 		c.say("Partials: %s.", partials)
 	}
+	for _, b := range report.Budgets[:min(len(report.Budgets), shownDiscards)] {
+		if b.DailyBudget > 0 {
+			c.say("The link between %s and %s has spent %s of today's %s.", b.Between[0], b.Between[1], human.Bytes(b.Spent), human.Bytes(b.DailyBudget))
+		}
+	}
 	if files := report.Rejects; len(files) > 0 {
 		where := strings.Join(files[:min(len(files), shownDiscards)], ", ")
 		if len(files) > shownDiscards {

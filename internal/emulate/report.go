@@ -22,14 +22,15 @@ type Rows struct {
 // Report is what --report writes. Its JSON form is a contract.
 type Report struct {
 	Rows
-	Finished bool         `json:"finished"` // False if the run was stopped, or failed.
-	Resumed  bool         `json:"resumed"`
-	Seconds  float64      `json:"seconds"`
-	WANBytes int64        `json:"wan_bytes"`
-	WANCost  float64      `json:"wan_cost"`
-	Links    []LinkReport `json:"links"`
-	Tasks    []TaskReport `json:"tasks"`
-	Rejects  []string     `json:"rejects_files"`
+	Finished bool           `json:"finished"` // False if the run was stopped, or failed.
+	Resumed  bool           `json:"resumed"`
+	Seconds  float64        `json:"seconds"`
+	WANBytes int64          `json:"wan_bytes"`
+	WANCost  float64        `json:"wan_cost"`
+	Links    []LinkReport   `json:"links"`
+	Budgets  []BudgetReport `json:"budgets,omitempty"`
+	Tasks    []TaskReport   `json:"tasks"`
+	Rejects  []string       `json:"rejects_files"`
 	// Undelivered lists the sites whose last frames had not been taken in when the run stopped.
 	Undelivered []string `json:"undelivered_from"`
 	Latency     struct {
@@ -127,6 +128,7 @@ func (r *Run) Report() Report {
 		report.WANBytes += link.Bytes
 		report.WANCost += link.Cost
 	}
+	report.Budgets = r.budgets()
 	report.Latency.Local, report.Latency.Global = percentiles(&r.latencies.Local), percentiles(&r.latencies.Global)
 	return report
 }

@@ -33,6 +33,8 @@ type TaskStatus struct {
 	// Queued says that it waits for the version before it to hand over.
 	Queued  bool  `json:"queued,omitempty"`
 	Backlog int64 `json:"backlog,omitempty"`
+	// Withheld says how its site's rate cap or budget delays it.
+	Withheld string `json:"withheld,omitempty"`
 	// Unlinked says why its frames cannot leave for the hub, if they cannot.
 	Unlinked    string        `json:"unlinked,omitempty"`
 	UnlinkedFor time.Duration `json:"unlinked_for,omitempty"`
@@ -210,7 +212,7 @@ func (t TaskStatus) describe(site string) api.Task {
 		Name: t.Name, Scope: t.Scope, Version: t.Version, Site: site, Node: t.Node, Nodes: p.Nodes,
 		State: t.State, Error: t.Error, Fetching: cmp.Or(t.Fetching, p.Fetching), Restarts: t.Restarts, Panics: p.Panics, LastPanic: p.LastPanic,
 		Counts:     api.Counts{Read: p.Read, Late: p.Late, Rejected: p.Rejected, Repeated: p.Repeated, Shed: p.Shed, Written: p.Written},
-		StateBytes: p.StateBytes, BacklogBytes: t.Backlog, Watermark: instant(p.Watermark), SwitchAt: instant(p.SwitchAt),
+		StateBytes: p.StateBytes, BacklogBytes: t.Backlog, Withheld: t.Withheld, Watermark: instant(p.Watermark), SwitchAt: instant(p.SwitchAt),
 		Relay: (*api.Relay)(p.Relay),
 	}
 }

@@ -84,6 +84,8 @@ func (q inquiry) senderWaits(run string, sender runtime.SenderStatus, end progre
 		wait.Reason, wait.Detail = api.Blocked, cmp.Or(q.trouble(sender.Site), "its task has not started")
 	case tasks[i].Unlinked != "":
 		wait.Reason, wait.Since, wait.Detail = api.CutOff, q.ago(tasks[i].UnlinkedFor), tasks[i].Unlinked
+	case tasks[i].Withheld != "":
+		wait.Reason, wait.Detail = api.Rationed, tasks[i].Withheld
 	default:
 		if waits := q.taskWaits(sender.Site, tasks[i], sender.Tables, end); len(waits) > 0 {
 			return waits

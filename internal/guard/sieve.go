@@ -25,7 +25,7 @@ type Sieve struct {
 // names are the JSON keys whose texts come from a pipeline, the node's settings or its clock.
 var names = []string{
 	"advice", "by", "id", "kind", "level", "name", "node", "nodes", "pipeline", "points", "routing", "run", "scope", "since", "sink", "site",
-	"state", "table", "tables", "time", "unlinked",
+	"state", "table", "tables", "time", "unlinked", "withheld",
 }
 
 // The openings of messages about a pipeline, and about the node. They hold only names and counts. A Go

@@ -193,6 +193,10 @@ func problem(t api.Task) string {
 		return cmp.Or(t.Error, "cannot be reached")
 	case t.Error != "":
 		return t.Error
+	case t.Withheld != "" && t.Blocked != "":
+		return t.Blocked + "; " + t.Withheld
+	case t.Withheld != "":
+		return t.Withheld
 	case t.Fetching != "":
 		return t.Fetching
 	case t.State == api.Paused:
