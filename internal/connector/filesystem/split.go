@@ -161,7 +161,10 @@ func (s *split) Read(ctx context.Context, into connector.Block) (connector.Exten
 		return connector.Extent{}, err
 	}
 	err := s.readBlock(ctx, b, s.source.blockBytes)
-	arrived := s.in.since
+	arrived, lag := s.in.since, connector.Lag{}
+	if p, live := s.in.stream.(*pipe); live {
+		lag = p.takeLag()
+	}
 	if err != nil {
 		b.data = b.data[:0]
 	}
@@ -176,9 +179,7 @@ func (s *split) Read(ctx context.Context, into connector.Block) (connector.Exten
 		s.ended = err
 	}
 	extent := s.extent(b, arrived)
-	if p, live := s.in.stream.(*pipe); live {
-		extent.Lag = p.takeLag()
-	}
+	extent.Lag = lag
 	if s.ended != nil {
 		s.release()
 	}
