@@ -62,9 +62,13 @@ func (a *Agent) checkBudget() {
 		a.budget = now
 	}
 	a.mu.Unlock()
+	nodes := 1
+	if assignment := a.Assignment(); assignment != nil {
+		nodes = max(len(assignment.Site.Nodes), 1)
+	}
 	if now.Exhausted {
 		a.Alarms.Raise(api.OverBudget, a.Meter.Why(topology.Normal)+"; frames wait in the outbox, and local work goes on")
-	} else if warning := budget.Shortfall(limits, idleBytes); warning != "" {
+	} else if warning := budget.Shortfall(limits, idleBytes*int64(nodes)); warning != "" {
 		a.Alarms.Raise(api.OverBudget, warning)
 	} else {
 		a.Alarms.Clear(api.OverBudget, "the daily budget has room again")

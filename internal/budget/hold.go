@@ -51,7 +51,7 @@ func Shortfall(a topology.Allowance, idleBytes int64) string {
 	if a.DailyBudget == 0 || float64(idleBytes) <= maxIdleShare*float64(a.DailyBudget) {
 		return ""
 	}
-	return fmt.Sprintf("a daily budget of %s cannot be kept for a whole day, as an idle link takes about %s; give it more than %s",
+	return fmt.Sprintf("a daily budget of %s cannot be kept for a whole day, as staying connected takes about %s; give it more than %s",
 		human.Bytes(a.DailyBudget), human.Bytes(idleBytes), human.Bytes(int64(float64(idleBytes)/maxIdleShare)))
 }
 

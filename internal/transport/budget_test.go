@@ -20,7 +20,9 @@ import (
 // startMetered starts a rig whose sender knows nothing of its link. Each end answers an ask with as many
 // kB as its verb has letters.
 func (r *rig) startMetered(c budget.Config) *rig {
-	answer := func(_ context.Context, verb string, _ []byte) ([]byte, error) { return make([]byte, 1000*len(verb)), nil }
+	answer := func(_ context.Context, verb string, _ []byte) ([]byte, error) {
+		return make([]byte, 1000*len(verb)), nil
+	}
 	r.receiver, r.sender = linktest.Broker(r, broker.Config{Site: "hub"}), linktest.Broker(r, broker.Config{Site: "lyon"})
 	r.hub = linktest.NewHub(r, r.receiver, link.ServerConfig{Handle: func(ctx context.Context, _ link.Caller, verb string, _ []byte) ([]byte, error) {
 		return answer(ctx, verb, nil)
