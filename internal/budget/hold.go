@@ -90,7 +90,7 @@ func (m *Meter) Why(p topology.Priority) string {
 	if !held {
 		return ""
 	}
-	why, wait := "the daily budget of %s is spent, but for its reserve,", m.left()
+	why, wait := "the daily budget of %s is spent down to its reserve", m.left()
 	if h.paced {
 		why = "priority " + p.String() + " has used its part of the daily budget of %s"
 		wait = min(wait, time.Duration(min((h.room-m.room(p))/m.kept(p), 1)*float64(day)))

@@ -81,7 +81,7 @@ func TestADayOfBacklogAndHeartbeatsStaysInTheBudget(t *testing.T) {
 			m.count(beat)
 			time.Sleep(time.Minute)
 		}
-		require.Equal(t, "the daily budget of 10 MB is spent, but for its reserve, until 00:00 UTC", m.Why(topology.Normal))
+		require.Equal(t, "the daily budget of 10 MB is spent down to its reserve until 00:00 UTC", m.Why(topology.Normal))
 		require.True(t, m.Usage().Exhausted)
 		require.InDelta(t, 0.975*limit, m.Usage().Spent, 0.006*limit)
 

@@ -48,7 +48,7 @@ defaults: {cross-region: {latency: 0ms, bandwidth: 10Gbit, daily-budget: 600kB}}
 		require.NoError(t, run.Execute(ctx))
 		require.NoError(t, run.Close())
 		require.Len(t, notices, 1)
-		require.Contains(t, notices[0], "frames between a and hub wait, as the daily budget of 600 kB is spent, but for its reserve, until 00:00 UTC")
+		require.Contains(t, notices[0], "frames between a and hub wait, as the daily budget of 600 kB is spent down to its reserve until 00:00 UTC")
 		return run.Report()
 	}
 

@@ -40,7 +40,7 @@ func TestASiteKeepsToItsBudgetThroughACrash(t *testing.T) {
 
 	t.Log("With the priority of the other, it spends all.")
 	require.Equal(t, api.StateKept, f.submit("flood", flood).Effect)
-	require.Contains(t, f.awaitAlarm(lyon, api.OverBudget), "is spent, but for its reserve, until 00:00 UTC")
+	require.Contains(t, f.awaitAlarm(lyon, api.OverBudget), "is spent down to its reserve until 00:00 UTC")
 	require.Contains(t, f.must("status", "flood"), "its frames wait, as the daily budget of 4 MB is spent")
 	require.Regexp(t, `lyon +50 Mbit/s +4 MB`, f.must("sites"))
 	spent := budget().Spent
