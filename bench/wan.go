@@ -30,7 +30,7 @@ func wanCommand(s *settings) *cobra.Command {
 	flags.StringSliceVar(&b.parts, "parts", wanParts, "parts to run")
 	flags.IntVar(&b.keys, "keys", 10_000, "keys of the replays; forms and paced have a tenth as many")
 	flags.IntVar(&b.windows, "windows", 60, "windows of the replays; forms has a quarter as many")
-	flags.IntVar(&b.pacedWindows, "paced-windows", 12, "windows of the runs in real time")
+	flags.IntVar(&b.pacedWindows, "paced-windows", 7, "windows of the runs in real time")
 	flags.StringVar(&b.data, "data", "", "folder with air and topologies (default ../shared/data)")
 	flags.StringVar(&b.plots, "plots", "", "folder for the plots (default docs/plots)")
 	return cmd
