@@ -77,4 +77,3 @@ func mergedSize(st *Stream, sample *batch.Batch) float64 {
 	}
 	return packedSize(merged)
 }
-

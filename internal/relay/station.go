@@ -211,9 +211,9 @@ func (s Status) Equal(o Status) bool {
 // Report adds the station's work to a status.
 func (s *Station) Report(to *Status) {
 	for _, st := range s.streams {
-		if st.table != nil && len(to.Points) == 0 {
-			if to.Routing = cmp.Or(to.Routing, st.table.Why); len(st.table.Points) > 0 {
-				to.Routing, to.Points = st.table.Why, st.table.Points
+		if table := cmp.Or(st.final, st.table); table != nil && len(to.Points) == 0 {
+			if to.Routing = cmp.Or(to.Routing, table.Why); len(table.Points) > 0 {
+				to.Routing, to.Points = table.Why, table.Points
 			}
 		}
 		to.Lent, to.Taken, to.Resent = to.Lent+st.counts.Lent, to.Taken+st.counts.Taken, to.Resent+st.counts.Resent

@@ -37,6 +37,7 @@ type Stream struct {
 	point   point
 	router  *route.Router // Nil if it has no circle.
 	table   *route.Table  // Nil while it is undecided.
+	final   *route.Table  // That of its last partials, once the members that finish have changed table.
 	local   []note        // Between its own origin and point.
 	counts  Status
 	meter   meter
@@ -159,6 +160,9 @@ func (st *Stream) adopt(table *route.Table) {
 		table = alone
 	}
 	if table != nil && table != st.table {
+		if st.cut == progress.End && st.final == nil {
+			st.final = st.table
+		}
 		st.point.expect(table)
 		st.table = table
 	}
