@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -113,7 +114,8 @@ func (p *pipe) pump(in *tap, path string) error {
 	file, err := openWhenWritten(in.shut, path, early)
 	for err == nil {
 		opened := file
-		keep := context.AfterFunc(p.ctx, func() { opened.Close() })
+		shut := sync.OnceValue(opened.Close) // A second Close would not wait for the first.
+		keep := context.AfterFunc(p.ctx, func() { _ = shut() })
 		if in.raw = opened; p.endless != nil {
 			in.look = func() error { return p.checkPath(path) }
 		}
@@ -121,7 +123,7 @@ func (p *pipe) pump(in *tap, path string) error {
 			file, err = p.reopen(in.shut, path)
 		}
 		keep()
-		opened.Close()
+		_ = shut()
 	}
 	return err
 }
