@@ -17,10 +17,12 @@ const (
 	RouteNewToken    = "POST /v1/tokens"        // TokenRequest → Token
 	RouteRevokeToken = "DELETE /v1/tokens/{id}" // → Token
 
-	RouteSites  = "GET /v1/sites"                // → Sites
-	RouteRetire = "POST /v1/sites/{site}/retire" // ?node= → Site
-	RouteRevoke = "POST /v1/sites/{site}/revoke" // ?node= → Site
-	RouteLogs   = "GET /v1/sites/{site}/logs"    // ?node= &pipeline= &lines= → Logs
+	RouteSites    = "GET /v1/sites"                 // → Sites
+	RouteRetire   = "POST /v1/sites/{site}/retire"  // ?node= → Site
+	RouteRevoke   = "POST /v1/sites/{site}/revoke"  // ?node= → Site
+	RouteTrust    = "PUT /v1/sites/{site}/trust"    // ?region= → Site
+	RouteDistrust = "DELETE /v1/sites/{site}/trust" // → Site
+	RouteLogs     = "GET /v1/sites/{site}/logs"     // ?node= &pipeline= &lines= → Logs
 
 	RoutePipelines = "GET /v1/pipelines"                // → Pipelines
 	RouteSubmit    = "PUT /v1/pipelines/{name}"         // Submission → Change

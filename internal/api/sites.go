@@ -12,14 +12,16 @@ const (
 	ReadOnly Role = "read-only"
 )
 
-// TokenRequest asks for a token. Site, Tier and Uses are for join tokens.
+// TokenRequest asks for a token. Site, Region, Tier and Uses are for join tokens.
 type TokenRequest struct {
 	Role Role   `json:"role"`
 	Note string `json:"note,omitempty"`
 	// Site binds the token to one site. Only then can it add a node to a site, or replace one.
 	Site string `json:"site,omitempty"`
-	Tier string `json:"tier,omitempty"` // The default is the site's, or spoke.
-	Uses int    `json:"uses,omitempty"` // The default is 1.
+	// Region is the only one that it enrols sites in, and they are trusted there.
+	Region string `json:"region,omitempty"`
+	Tier   string `json:"tier,omitempty"` // The default is the site's, or spoke.
+	Uses   int    `json:"uses,omitempty"` // The default is 1.
 	// TTLSeconds defaults to a day for a join token, and to no end for the others.
 	TTLSeconds int64 `json:"ttl_seconds,omitempty"`
 }
@@ -31,6 +33,7 @@ type Token struct {
 	Role     Role      `json:"role"`
 	Note     string    `json:"note,omitempty"`
 	Site     string    `json:"site,omitempty"`
+	Region   string    `json:"region,omitempty"`
 	Tier     string    `json:"tier,omitempty"`
 	UsesLeft int       `json:"uses_left,omitempty"`
 	Created  time.Time `json:"created"`
@@ -116,6 +119,8 @@ type Site struct {
 	Sources   []string `json:"sources"`
 	Nodes     []Node   `json:"nodes"`
 	Residency []Rule   `json:"residency,omitempty"`
+	// TrustedIn is the region in which an operator lets it merge partials with other sites, while it is in that.
+	TrustedIn string `json:"trusted_in,omitempty"`
 	// RoundTripMS is the measured round trip to each hub.
 	RoundTripMS map[string]float64 `json:"round_trip_ms,omitempty"`
 	Budget      *Budget            `json:"budget,omitempty"`

@@ -9,6 +9,7 @@ import (
 
 	"github.com/headwater/headwater/internal/api"
 	"github.com/headwater/headwater/internal/cli/show"
+	"github.com/headwater/headwater/internal/diag"
 )
 
 const siteName = "site's name"
@@ -16,12 +17,12 @@ const siteName = "site's name"
 func sitesCommand() *cobra.Command {
 	command := listsSites(&cobra.Command{
 		Use:     "sites",
-		Short:   "List the fleet's sites, or retire or revoke one",
+		Short:   "List the fleet's sites, or retire, revoke or trust one",
 		Example: "  headwater sites\n  headwater sites --topology > sites.yaml\n  headwater sites retire lyon",
 	})
 	command.AddCommand(
 		listsSites(&cobra.Command{Use: "list", Short: "List the sites, their nodes and their alarms", Example: "  headwater sites list"}),
-		retireCommand(), revokeCommand())
+		retireCommand(), revokeCommand(), trustCommand(), distrustCommand())
 	return command
 }
 
@@ -85,6 +86,43 @@ func revokeCommand() *cobra.Command {
 	})
 	command.Flags().StringVar(&node, "node", "", "only the node with this `name`")
 	return command
+}
+
+func trustCommand() *cobra.Command {
+	var region string
+	command := callsHub(&cobra.Command{
+		Use:   "trust SITE --region NAME",
+		Short: "Let a site merge partials with the others that are trusted in its region",
+		Long: "Trust confirms the region that a site has announced. The sites that are trusted in a region may see,\n" +
+			"merge and send each other's partials. A token made with --region does the same for a new site.",
+		Example: "  headwater sites trust lyon --region eu",
+		Args:    takesOne(siteName),
+		PreRunE: func(*cobra.Command, []string) error {
+			if region == "" {
+				return diag.Errorf(diag.Pos{}, "--region is missing").WithHint("name the site's region; `headwater sites` shows the one that it has announced")
+			}
+			return nil
+		},
+	}, func(ctx context.Context, s *session, args []string) error {
+		return report(ctx, s, call{route: api.RouteTrust, args: args, query: query("region", region)}, func(site api.Site) string {
+			return show.Lines(fmt.Sprintf("The site %s may now merge partials with the others that are trusted in %s.", site.Name, site.TrustedIn))
+		})
+	})
+	command.Flags().StringVar(&region, "region", "", "the `name` of its region")
+	return command
+}
+
+func distrustCommand() *cobra.Command {
+	return callsHub(&cobra.Command{
+		Use:     "distrust SITE",
+		Short:   "Make a site send its own partials, and see no other's",
+		Example: "  headwater sites distrust lyon",
+		Args:    takesOne(siteName),
+	}, func(ctx context.Context, s *session, args []string) error {
+		return report(ctx, s, call{route: api.RouteDistrust, args: args}, func(site api.Site) string {
+			return show.Lines(fmt.Sprintf("The site %s now sends its own partials, and sees no other's.", site.Name))
+		})
+	})
 }
 
 func siteOrNode(site, node string) string {

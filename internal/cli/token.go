@@ -30,7 +30,7 @@ func tokenCommand() *cobra.Command {
 		Short: "Make a token that enrols a site, or one for an operator",
 		Long: "Token makes a token, and writes only that to standard output. How to use it goes to standard\n" +
 			"error. A token holds the hub's addresses and the fingerprint of the fleet's CA.",
-		Example: "  headwater token --site lyon\n  headwater token --uses 200 --ttl 7d\n" +
+		Example: "  headwater token --site lyon\n  headwater token --region eu --uses 200 --ttl 7d\n" +
 			"  headwater token --role read-only --note dashboard > dashboard.token",
 		Args:    takesNone,
 		PreRunE: func(command *cobra.Command, _ []string) error { return f.check(command) },
@@ -38,6 +38,7 @@ func tokenCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar((*string)(&f.Role), "role", string(api.Join), "the token's `role`: join, admin or read-only")
 	flags.StringVar(&f.Site, "site", "", "enrol only nodes of the site with this `name`, which may exist")
+	flags.StringVar(&f.Region, "region", "", "enrol only sites of the region with this `name`, and let them merge their partials there")
 	flags.StringVar(&f.Tier, "tier", "", "the `tier` that it enrols, hub or spoke (default: the site's, or spoke)")
 	flags.IntVar(&f.Uses, "uses", 0, "the `number` of nodes that it enrols (default 1)")
 	flags.StringVar(&f.ttl, "ttl", "", "the `time` for which it works (default: a day for a join token, else no end)")
@@ -50,7 +51,7 @@ func (f *tokenFlags) check(command *cobra.Command) error {
 	if roles := []string{string(api.Join), string(api.Admin), string(api.ReadOnly)}; !slices.Contains(roles, string(f.Role)) {
 		return diag.Errorf(diag.Pos{}, "--role cannot be %q", f.Role).WithHint("%s", diag.Suggest(string(f.Role), "roles", roles))
 	}
-	for _, flag := range []string{"site", "tier", "uses"} {
+	for _, flag := range []string{"site", "region", "tier", "uses"} {
 		if f.Role != api.Join && command.Flags().Changed(flag) {
 			return diag.Errorf(diag.Pos{}, "--%s is only for a join token", flag).WithHint("leave it out: an operator's token covers the whole fleet")
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/headwater/headwater/internal/api"
 	"github.com/headwater/headwater/internal/graph"
+	"github.com/headwater/headwater/internal/human"
 	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/route"
 	"github.com/headwater/headwater/internal/topology"
@@ -82,12 +83,12 @@ func circleOf(site string, strategy graph.Strategy, members []topology.Member) [
 	return nil
 }
 
-// pools returns the sets of a run's sites that share a region and send its hub the same streams.
+// pools returns the sets of a run's sites that name one region and send its hub the same streams.
 func (s *State) pools(r *Run, keep func(*Site) bool) (pools [][]*Site) {
 	index := map[string]int{}
 	for _, f := range r.Feeds {
 		site := s.Site(f.Site)
-		if site == nil || !keep(site) || f.Site == r.Hub || !site.sociable() {
+		if site == nil || !keep(site) || f.Site == r.Hub || !site.active() {
 			continue
 		}
 		key := fmt.Sprintf("%q %q %q", site.Region, f.Region, f.Tables)
@@ -99,10 +100,12 @@ func (s *State) pools(r *Run, keep func(*Site) bool) (pools [][]*Site) {
 	return slices.DeleteFunc(pools, func(pool []*Site) bool { return len(pool) < 2 })
 }
 
-// sociable reports whether a site may be in a circle. One that has neither a region nor a port is in none,
-// whichever site takes its name for a region.
-func (s *Site) sociable() bool {
-	return !s.Retired && (s.Region != s.Name || s.listens()) && slices.ContainsFunc(s.Nodes, func(n Node) bool { return !n.Revoked })
+// Trusted reports whether an operator has confirmed the site's region. Only then may it be in a circle,
+// whose members see each other's partials, and speak for each other to the hub.
+func (s *Site) Trusted() bool { return s.TrustedIn != "" && s.TrustedIn == s.Region }
+
+func (s *Site) active() bool {
+	return !s.Retired && slices.ContainsFunc(s.Nodes, func(n Node) bool { return !n.Revoked })
 }
 
 func (s *Site) listens() bool { return len(s.Entrances()) > 0 }
@@ -119,7 +122,7 @@ func membersOf(pool []*Site) (members []topology.Member) {
 func (s *State) introduce(a *Assignment) {
 	heard := map[string]bool{} // The regions in which a site listens.
 	for _, site := range s.Sites {
-		if site.listens() {
+		if site.Trusted() && site.listens() {
 			heard[site.Region] = true
 		}
 	}
@@ -130,7 +133,7 @@ func (s *State) introduce(a *Assignment) {
 				continue
 			}
 			for _, pool := range s.pools(r, func(site *Site) bool {
-				return site.Region == a.Site.Region || r.Hub == a.Site.Name && heard[site.Region]
+				return site.Trusted() && (site.Region == a.Site.Region || r.Hub == a.Site.Name && heard[site.Region])
 			}) {
 				if r.Hub != a.Site.Name {
 					s.seat(a, job, pool)
@@ -202,24 +205,43 @@ func (a *Assignment) Members(run string, strategy graph.Strategy) []topology.Mem
 	return circleOf(a.Site.Name, strategy, membersOf(pool))
 }
 
-// Unheard names the first region whose sites would form a circle in a run, if one of them listened.
-// laid is the run's plan.
+// Unheard names the first region whose sites would form a circle in a run, if they were trusted and one
+// of them listened. laid is the run's plan.
 func (s *State) Unheard(r *Run, laid *plan.Plan) []api.Error {
 	coordinates := map[string]bool{}
 	for _, task := range laid.Tasks {
 		coordinates[task.Site.Name] = coordinates[task.Site.Name] || task.Circle != nil
 	}
 	for _, pool := range s.pools(r, func(site *Site) bool { return coordinates[site.Name] }) {
-		members := membersOf(pool)
-		for i := range members {
-			members[i].Listens = true
+		members, region := membersOf(pool), pool[0].Region
+		var strangers []string
+		for i, site := range pool {
+			if members[i].Listens = true; !site.Trusted() {
+				strangers = append(strangers, site.Name)
+			}
 		}
-		if !slices.ContainsFunc(pool, (*Site).listens) && circles(laid.Graph.Settings.Strategy, members) != nil {
+		const listen = "start one or more with --listen HOST:PORT"
+		switch deaf := !slices.ContainsFunc(pool, (*Site).listens); {
+		case circles(laid.Graph.Settings.Strategy, members) == nil:
+		case len(strangers) > 0:
+			hint := fmt.Sprintf("if they share keys, and may see and send each other's partials, run `headwater sites trust %s --region %s`", strangers[0], region)
+			if len(strangers) > 1 {
+				hint += " and the same for the rest"
+			}
+			if deaf {
+				hint += ", and " + listen
+			}
+			return []api.Error{{Hint: hint, Message: fmt.Sprintf("the sites of region %s could merge their partials on the way to %s, but no operator has confirmed the region of %s",
+				region, r.Hub, human.List(strangers, mostStrangers))}}
+		case deaf:
 			return []api.Error{{
-				Message: fmt.Sprintf("%d sites of region %s each send their own partials to %s, as none of them listens", len(pool), pool[0].Region, r.Hub),
-				Hint:    "if they share keys, start one or more with --listen HOST:PORT, and they merge partials within the region first",
+				Message: fmt.Sprintf("%d sites of region %s each send their own partials to %s, as none of them listens", len(pool), region, r.Hub),
+				Hint:    "if they share keys, " + listen + ", and they merge partials within the region first",
 			}}
 		}
 	}
 	return nil
 }
+
+// mostStrangers is how many sites a warning names.
+const mostStrangers = 5

@@ -16,7 +16,7 @@ import (
 func newRegion(t *testing.T, spokes ...string) (*rig, *Run) {
 	r := newRig(t, append(spokes, "pune")...)
 	for _, name := range spokes {
-		r.Site(name).Region = "eu"
+		r.Site(name).Region, r.Site(name).TrustedIn = "eu", "eu"
 	}
 	p, _ := r.submit(nil, text)
 	return r, p.Current()
@@ -63,12 +63,33 @@ func TestOnlyARegionWithAListenerHearsOfItsSites(t *testing.T) {
 	require.Empty(t, r.Assign(r.Site("bern")).Neighbours)
 }
 
-func TestASiteWithNoRegionIsInNoCircle(t *testing.T) {
-	r, run := newRegion(t, "lyon")
-	r.Site("lyon").Region = "pune"
-	r.listen("lyon")
-	require.Empty(t, r.circle("pune", run, graph.Coordinated))
-	require.Empty(t, r.Assign(r.Site("hub")).Pools(run.ID))
+func TestOnlyAnOperatorPutsASiteInACircle(t *testing.T) {
+	r, run := newRegion(t, "bern", "lyon", "oslo")
+	r.listen("bern")
+	r.listen("pune")
+	r.Site("pune").Region = "eu"
+	r.Site("oslo").TrustedIn = "us"
+	require.Equal(t, [][]string{{"bern", "lyon"}}, r.Assign(r.Site("hub")).Pools(run.ID))
+	require.Equal(t, []string{"bern", "lyon"}, r.circle("lyon", run, graph.Coordinated))
+	for _, stranger := range []string{"pune", "oslo"} {
+		require.Empty(t, r.Assign(r.Site(stranger)).Neighbours)
+		require.Nil(t, r.Assign(r.Site("bern")).Neighbour(stranger))
+	}
+
+	for _, c := range []struct {
+		token, says string
+		trusted     bool
+	}{{"", "eu", false}, {"eu", "eu", true}, {"eu", "", true}} {
+		site, err := r.Enrol(api.Token{Region: c.token}, api.Enrolment{Site: "riga", Node: "n", Region: c.says}, "k", false)
+		require.NoError(t, err)
+		require.Equal(t, "eu", site.Region)
+		require.Equal(t, c.trusted, site.Trusted())
+	}
+	_, err := r.Enrol(api.Token{Region: "us"}, api.Enrolment{Site: "riga", Node: "n", Region: "eu"}, "k", false)
+	require.ErrorContains(t, err, "the token is for region us, not eu")
+	site, err := r.Enrol(api.Token{Site: "lyon"}, api.Enrolment{Site: "lyon", Node: "n"}, "k", false)
+	require.NoError(t, err)
+	require.True(t, site.Trusted(), "a node that is replaced changes nothing")
 }
 
 func TestPricesAndSourcesDecideWhoIsInACircle(t *testing.T) {
@@ -121,4 +142,6 @@ func TestASubmissionSaysWhenAListenerCouldSave(t *testing.T) {
 	r.Site("bern").Nodes[0].RegionCost = nil
 	r.listen("lyon")
 	require.Empty(t, hints(text))
+	r.Site("bern").TrustedIn = ""
+	require.Contains(t, hints(text)[0].Hint, "`headwater sites trust bern --region eu`")
 }

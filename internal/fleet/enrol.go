@@ -57,7 +57,7 @@ func (s *State) Enrol(token api.Token, e api.Enrolment, key string, connected bo
 			return nil, api.Errorf(http.StatusConflict, "the fleet already has a site %s", s.Sites[i].Name).
 				WithHint("choose a name that differs by more than its letter case")
 		}
-		site = &Site{Name: e.Site, Tier: cmp.Or(topology.Tier(token.Tier), topology.Spoke), Region: cmp.Or(e.Region, e.Site)}
+		site = &Site{Name: e.Site, Tier: cmp.Or(topology.Tier(token.Tier), topology.Spoke), Region: cmp.Or(e.Region, token.Region, e.Site)}
 	} else if err := site.mayJoin(token, node, connected); err != nil {
 		return nil, err
 	}
@@ -65,10 +65,15 @@ func (s *State) Enrol(token api.Token, e api.Enrolment, key string, connected bo
 		return nil, api.Errorf(http.StatusForbidden, "the token is for a %s, and this node is set up as a %s", site.Tier, e.Tier).
 			WithHint("leave out --tier, or get a token with `headwater token --tier %s`", e.Tier)
 	}
+	if region := cmp.Or(e.Region, site.Region); token.Region != "" && region != token.Region {
+		return nil, api.Errorf(http.StatusForbidden, "the token is for region %s, not %s", token.Region, region).
+			WithHint("give --region %s, or get another token", token.Region)
+	}
 	if site.Tier != topology.Hub {
 		node.Addresses = nil
 	}
 	site = site.Clone()
+	site.TrustedIn = cmp.Or(token.Region, site.TrustedIn)
 	site.Removed = slices.DeleteFunc(site.Removed, func(name string) bool { return name == node.Name })
 	if old := site.Node(node.Name); old != nil {
 		site.Bar(old.Key)
@@ -144,7 +149,7 @@ func FirstHub(old *Site, name, region string, self Node) *Site {
 	self.Founder = true
 	site := &Site{Name: name, Tier: topology.Hub, Region: cmp.Or(region, name), Nodes: []Node{self}}
 	if old != nil {
-		site.Region = cmp.Or(region, old.Region)
+		site.Region, site.TrustedIn = cmp.Or(region, old.Region), old.TrustedIn
 		for _, n := range old.Nodes {
 			site.Bar(n.Key)
 		}

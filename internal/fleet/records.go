@@ -63,6 +63,8 @@ type Site struct {
 	Region  string        `json:"region"`
 	Retired bool          `json:"retired,omitempty"`
 	Nodes   []Node        `json:"nodes"`
+	// TrustedIn is the region that an operator has said it is in. Region is only its own word.
+	TrustedIn string `json:"trusted_in,omitempty"`
 	// Barred has the latest keys of nodes that were revoked, replaced or removed.
 	Barred []string `json:"barred,omitempty"`
 	// Removed names the latest nodes that were retired. Only that makes the others go on without one:

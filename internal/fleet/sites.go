@@ -11,7 +11,7 @@ import (
 // Describe describes a site and its nodes.
 func (v View) Describe(site *Site) api.Site {
 	d := api.Site{
-		Name: site.Name, Tier: string(site.Tier), Region: site.Region, State: api.Revoked,
+		Name: site.Name, Tier: string(site.Tier), Region: site.Region, TrustedIn: site.TrustedIn, State: api.Revoked,
 		Sources: site.Sources(), Nodes: []api.Node{}, RoundTripMS: v.RoundTrips(site), Residency: guard.Describe(site.Offered("")),
 	}
 	for _, n := range site.Nodes {

@@ -34,6 +34,8 @@ func (m *Manager) Handler() http.Handler {
 		{api.RouteSites, api.ReadOnly, m.sites},
 		{api.RouteRetire, api.Admin, m.retire},
 		{api.RouteRevoke, api.Admin, m.revoke},
+		{api.RouteTrust, api.Admin, m.trust},
+		{api.RouteDistrust, api.Admin, m.distrust},
 		{api.RouteLogs, api.ReadOnly, m.logs},
 		{api.RoutePipelines, api.ReadOnly, m.pipelines},
 		{api.RouteSubmit, api.Admin, m.submit},

@@ -1,6 +1,7 @@
 package manager
 
 import (
+	"fmt"
 	"net/http"
 
 	"github.com/headwater/headwater/internal/api"
@@ -101,6 +102,40 @@ func (m *Manager) revoke(r *http.Request) (any, error) {
 		}
 		return nil
 	})
+}
+
+// trust has the operator name the region, so that a site cannot take another just before.
+func (m *Manager) trust(r *http.Request) (any, error) {
+	region := r.URL.Query().Get("region")
+	if err := checkName(region, "the region name"); err != nil {
+		return nil, err
+	}
+	return m.setTrust(r, region, "trusted site %s in region "+region)
+}
+
+func (m *Manager) distrust(r *http.Request) (any, error) {
+	return m.setTrust(r, "", "ended the trust in site %s")
+}
+
+func (m *Manager) setTrust(r *http.Request, region, did string) (any, error) {
+	site, err := m.site(r.PathValue("site"))
+	if err != nil {
+		return nil, err
+	}
+	site, err = update(r.Context(), m.records, key(kindSite, site.Name), func(old *fleet.Site) (*fleet.Site, error) {
+		if region != "" && region != old.Region {
+			return nil, api.Errorf(http.StatusConflict, "site %s says that it is in region %s", old.Name, old.Region).
+				WithHint("start its nodes with --region %s first", region)
+		}
+		site := old.Clone()
+		site.TrustedIn = region
+		return site, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	m.audit(r, fmt.Sprintf(did, site.Name))
+	return m.describe(m.view(), site), nil
 }
 
 // changeSite shuts out a site or node. The tokens that it may hold go too: the site's join tokens, and

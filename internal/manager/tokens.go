@@ -64,7 +64,7 @@ func (m *Manager) newToken(r *http.Request) (any, error) {
 	if err := checkTokenRequest(s, in); err != nil {
 		return nil, err
 	}
-	t := api.Token{Role: in.Role, Note: in.Note}
+	t := api.Token{Role: in.Role, Note: in.Note, Region: in.Region}
 	life := time.Duration(in.TTLSeconds) * time.Second
 	if in.Role == api.Join {
 		t.Site, t.Tier, t.UsesLeft, life = in.Site, cmp.Or(in.Tier, string(topology.Spoke)), cmp.Or(in.Uses, 1), cmp.Or(life, defaultJoinLife)
@@ -91,8 +91,8 @@ func checkTokenRequest(s *snapshot, in api.TokenRequest) error {
 	switch {
 	case in.Role != api.Join && in.Role != api.Admin && in.Role != api.ReadOnly:
 		return wrong("the role must be join, admin or read-only, not %q", in.Role)
-	case in.Role != api.Join && (in.Site != "" || in.Tier != "" || in.Uses != 0):
-		return wrong("only a join token has a site, a tier or a number of uses")
+	case in.Role != api.Join && (in.Site != "" || in.Region != "" || in.Tier != "" || in.Uses != 0):
+		return wrong("only a join token has a site, a region, a tier or a number of uses")
 	case in.Tier != "" && in.Tier != string(topology.Hub) && in.Tier != string(topology.Spoke):
 		return wrong("the tier must be hub or spoke, not %q", in.Tier)
 	case in.Uses < 0 || in.Uses > fleet.MaxSites:
@@ -107,10 +107,15 @@ func checkTokenRequest(s *snapshot, in api.TokenRequest) error {
 		return api.Errorf(http.StatusConflict, "site %s is retired, and its name cannot be used again", site.Name).WithHint("choose another name")
 	case site != nil && in.Tier != "" && in.Tier != string(site.Tier):
 		return wrong("site %s is a %s, not a %s", site.Name, site.Tier, in.Tier)
-	case in.Site != "":
-		return checkName(in.Site, "the site name")
 	}
-	return nil
+	var siteErr, regionErr error
+	if in.Site != "" {
+		siteErr = checkName(in.Site, "the site name")
+	}
+	if in.Region != "" {
+		regionErr = checkName(in.Region, "the region name")
+	}
+	return cmp.Or(siteErr, regionErr)
 }
 
 func (m *Manager) tokens(*http.Request) (any, error) {

@@ -109,8 +109,8 @@ func (b *neighbours) serve(s *site.Site) (stop func(), err error) {
 	}
 	b.links.Store(links)
 	n.log.Info("listening on " + n.settings.Listen + " for the other sites of the region")
-	if a := n.agent.Assignment(); n.settings.Region == "" && (a == nil || a.Site.Region == a.Site.Name) {
-		n.log.Warn("this node has no --region, so only sites with --region " + n.self.name().Site + " will use its port")
+	if a := n.agent.Assignment(); a != nil && !a.Site.Trusted() {
+		n.log.Warn("no site will use this port until an operator has confirmed this one's --region with `headwater sites trust`")
 	}
 	return func() {
 		b.links.Store(nil)

@@ -80,8 +80,12 @@ func siteRow(site api.Site, now time.Time) []string {
 	trips := each(slices.Sorted(maps.Keys(site.RoundTripMS)), func(hub string) string {
 		return human.Millis(site.RoundTripMS[hub]) + " to " + hub
 	})
+	region := site.Region
+	if site.TrustedIn != "" && site.TrustedIn == region {
+		region += " (trusted)"
+	}
 	return []string{
-		site.Name, site.Tier, site.Region, string(site.State), ago(seen, now),
+		site.Name, site.Tier, region, string(site.State), ago(seen, now),
 		orNone(human.List(site.Sources, mostNames)), orNone(strings.Join(trips, ", ")),
 	}
 }

@@ -14,7 +14,7 @@ import (
 
 // Tokens lists tokens.
 func Tokens(list api.Tokens, now time.Time) string {
-	rows := [][]string{{"ID", "ROLE", "SITE", "TIER", ">USES LEFT", "CREATED", "EXPIRES", "NOTE"}}
+	rows := [][]string{{"ID", "ROLE", "SITE", "REGION", "TIER", ">USES LEFT", "CREATED", "EXPIRES", "NOTE"}}
 	for _, t := range list.Tokens {
 		uses, expires := none, "never"
 		if t.Role == api.Join {
@@ -23,7 +23,7 @@ func Tokens(list api.Tokens, now time.Time) string {
 		if !t.Expires.IsZero() {
 			expires = "in " + human.Span(t.Expires.Sub(now))
 		}
-		rows = append(rows, []string{t.ID, string(t.Role), orNone(t.Site), orNone(t.Tier), uses, ago(t.Created, now), expires, t.Note})
+		rows = append(rows, []string{t.ID, string(t.Role), orNone(t.Site), orNone(t.Region), orNone(t.Tier), uses, ago(t.Created, now), expires, t.Note})
 	}
 	var out page
 	out.table("", rows)
@@ -53,6 +53,9 @@ func (p *page) joining(t api.Token, life string) {
 	what, command := plural(t.UsesLeft, cmp.Or(t.Tier, string(topology.Spoke))), []string{"headwater node", "--site NAME", "--join " + t.Token}
 	if t.Site != "" {
 		what, command = fmt.Sprintf("%s of the site %s", plural(t.UsesLeft, "node"), t.Site), []string{command[0], command[2]}
+	}
+	if t.Region != "" {
+		what, command = what+" in the region "+t.Region, append(command, "--region "+t.Region)
 	}
 	p.line("The join token %s enrols %s, and works %s. Run this there:", t.ID, what, life)
 	p.line("")

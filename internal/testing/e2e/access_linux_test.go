@@ -78,7 +78,7 @@ func TestEachTokenHasOnlyItsRole(t *testing.T) {
 		_, _, status := f.run(joiner, strings.Fields(command)...)
 		require.NotZero(t, status, command)
 	}
-	for _, command := range []string{"submit p.sql", "stop p", "stop p --delete --yes", "token", "token list", "sites revoke lyon", "sites retire lyon --yes", "backup b"} {
+	for _, command := range []string{"submit p.sql", "stop p", "stop p --delete --yes", "token", "token list", "sites revoke lyon", "sites trust lyon --region lyon", "sites retire lyon --yes", "backup b"} {
 		require.Contains(t, f.fails(1, reader, strings.Fields(command)...), "admin", command)
 	}
 

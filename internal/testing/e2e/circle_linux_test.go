@@ -91,7 +91,9 @@ func TestARegionMergesItsPartialsAndOutlastsItsPoints(t *testing.T) {
 	for _, site := range []string{"bern", "lyon", "oslo"} {
 		r.write(site+".csv", "ts,k\n")
 		n := r.join(site, "node1", "--region", "eu", "--source", "readings.path="+site+".csv")
-		if site != "oslo" {
+		if site == "oslo" {
+			n.token = r.token("--site", site)
+		} else {
 			n.args = append(n.args, "--listen", n.address(hubPort))
 		}
 		r.spokes = append(r.spokes, n.start())
@@ -102,7 +104,8 @@ func TestARegionMergesItsPartialsAndOutlastsItsPoints(t *testing.T) {
 		r.awaitOnline(n)
 	}
 	r.minute++
-	require.Empty(t, r.submit("p", circleQuery).Warnings)
+	require.Contains(t, r.submit("p", circleQuery).Warnings[0].Hint, "sites trust oslo --region eu")
+	r.must("sites", "trust", "oslo", "--region", "eu")
 
 	for _, victim := range []*node{lyon, bern} { // A point, and then the coordinator.
 		r.awaitSaving()
@@ -133,10 +136,10 @@ func TestARegionMergesItsPartialsAndOutlastsItsPoints(t *testing.T) {
 	}
 	require.Equal(t, want, rows)
 
-	t.Log("A spoke's port serves no API, and no site that has been revoked.")
+	t.Log("A spoke's port serves no API, and no site that is no longer trusted.")
 	client := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
 	_, err := client.Get("https://" + bern.address(hubPort) + "/") //nolint:bodyclose // There is none.
 	require.Error(t, err)
-	r.must("sites", "revoke", "oslo")
+	r.must("sites", "distrust", "oslo")
 	bern.awaitLog("node node1 of site oslo is no longer in a circle with this site")
 }

@@ -124,7 +124,11 @@ func (f *fleet) spoke(site string, args ...string) *node {
 // join returns a node that has a join token, and has not started.
 func (f *fleet) join(site, name string, args ...string) *node {
 	n := f.add(site, name, args...)
-	n.token = f.token("--site", site)
+	flags := []string{"--site", site}
+	if i := slices.Index(args, "--region"); i >= 0 {
+		flags = append(flags, args[i:i+2]...)
+	}
+	n.token = f.token(flags...)
 	n.args = append(n.args, "--hub", f.network.reach(f, n))
 	return n
 }
