@@ -2,9 +2,11 @@ package emulate
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -153,6 +155,15 @@ func TestEveryLiveSourceShedsAndAccountsForIt(t *testing.T) {
 			}
 			return o
 		},
+		"nats": func(t *testing.T) *overload {
+			s := natstest.New(t).Start()
+			o := start(t, fmt.Sprintf(`'connector' = 'nats', 'url' = '%s', 'subject' = 'a', 'format' = 'json'`, s.URL), nil)
+			eventually(t, func() bool { return s.GlobalAccount().SubscriptionInterest("a") })
+			for _, text := range floodMessages() {
+				require.NoError(t, s.Conn.Publish("a", []byte(text)))
+			}
+			return o
+		},
 		"jetstream": func(t *testing.T) *overload {
 			s := natstest.New(t).Start()
 			s.Put(jetstream.StreamConfig{})
@@ -220,4 +231,37 @@ func TestASiteShedsWhileItsOutboxIsFull(t *testing.T) {
 	require.NoError(t, run.wait())
 	rows := run.Report().Rows
 	require.Equal(t, Rows{Read: 2*rowsPerSite - a.Shed.Load(), Shed: a.Shed.Load(), Written: rows.Read}, rows, "only a has the option")
+}
+
+func TestWhatIsShedLeavesTheIntakeLogWhileThereIsNoRoom(t *testing.T) {
+	t.Parallel()
+	for name, sink := range map[string]string{
+		"in the outbox": `'connector' = 'blackhole'`,
+		"in a sink":     `'connector' = 'http', 'url' = 'URL', 'format' = 'json', 'scope' = 'local'`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			mended, mend := context.WithCancel(t.Context())
+			hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+				<-mended.Done()
+				_, _ = io.Copy(io.Discard, r.Body)
+			}))
+			t.Cleanup(hook.Close)
+			address := process.FreeAddress(t)
+			run := start(t, fmt.Sprintf(`
+				CREATE TABLE u (text STRING) WITH ('connector' = 'http', 'listen' = '%s', 'format' = 'json', 'intake.max-size' = '1 mb', 'scan.shed-after' = '50 ms');
+				CREATE TABLE o (text STRING) WITH (%s);
+				INSERT INTO o SELECT text FROM u;`, address, strings.Replace(sink, "URL", hook.URL, 1)), strings.Replace(twoSpokes, "t: {}", "u: {}", 1), 64<<10)
+			for noise := make([]byte, 8<<10); run.tasks[0].Stats.Shed.Load() < 150; { // Over twice what the log holds.
+				_, _ = rand.Read(noise)
+				eventually(t, func() bool {
+					answer, err := http.Post("http://"+address+"/u", "application/json", strings.NewReader(fmt.Sprintf(`{"text":"%x"}`, noise)))
+					return err == nil && answer.Body.Close() == nil && answer.StatusCode == http.StatusNoContent
+				})
+			}
+			mend()
+			run.sites.network.Heal("a")
+			run.sites.redial("a")
+		})
+	}
 }

@@ -14,6 +14,8 @@ type Gauge struct {
 	Unsent int64
 	// BytesPerSecond is about what the link carries at most, or 0 if that is unknown or has no limit.
 	BytesPerSecond float64
+	// Stored is the bytes in the channel's outbox, which is full at Limit.
+	Stored, Limit int64
 }
 
 const (

@@ -110,7 +110,7 @@ func (p *Peer) State() State {
 	return p.state
 }
 
-// Gauge returns how the link stands for a priority, but for Unsent.
+// Gauge returns how the link stands for a priority, without what only an outbox knows.
 func (p *Peer) Gauge(priority topology.Priority) Gauge {
 	c := &p.config
 	return Gauge{

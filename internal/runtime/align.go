@@ -33,7 +33,7 @@ func (t *Task) nextInput() input {
 	}
 	for range t.inputs {
 		t.turn = (t.turn + 1) % len(t.inputs)
-		if in := t.inputs[t.turn]; in.ready() && !t.holdsBack(in) && !t.backedUp(in) {
+		if in := t.inputs[t.turn]; in.ready() && !t.holdsBack(in) && !t.lacksRoom(in) {
 			return in
 		}
 	}

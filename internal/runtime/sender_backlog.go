@@ -19,6 +19,8 @@ const (
 	backlogShare    = 8
 	// packedBytes is the size from which a frame gains too little by being packed with others.
 	packedBytes = fullFrameBytes / 4
+	// A source that sheds leaves one part in so many of an outbox free.
+	spareShare = 4
 )
 
 func (t *Task) newBacklog(s *sender) *backlog.Backlog {
@@ -44,6 +46,12 @@ func (s *sender) behind() bool {
 		lead = min(lead, g.BytesPerSecond*maxLead.Seconds())
 	}
 	return g.Down || float64(g.Unsent+int64(s.pendingBytes)) > lead
+}
+
+// crowded reports whether the outbox has no more room than the frames of a task that takes no rows may need.
+func (s *sender) crowded() bool {
+	g := s.outbox.Gauge()
+	return g.Limit > 0 && g.Stored+int64(s.pendingBytes+s.backlog.Bytes()) >= g.Limit-g.Limit/spareShare
 }
 
 // gauge is the outbox's, with all that is on its way there.

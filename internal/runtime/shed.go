@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -152,9 +153,9 @@ func (d *shedder) await(ctx context.Context) (_ *slot, ok bool) {
 // that has been decoded for the task, but only as a last resort: a task that is merely slow must get
 // those, or it might get none. It needs the lock.
 func (d *shedder) sweep(lacking bool) {
-	for ; d.limit > 0 && !d.halted; lacking = false {
+	for ; d.limit > 0; lacking = false {
 		s, now := d.front(), time.Now()
-		if s == nil || !s.decoded.Load() || s.peeked || s.since.IsZero() || !s.split.sheds.Load() {
+		if !d.mayShed(s) {
 			return
 		}
 		stuck := now.Sub(d.takenAt) > stuckFor && now.Sub(s.since) > d.limit
@@ -166,6 +167,26 @@ func (d *shedder) sweep(lacking bool) {
 		d.scan.reader.free <- s
 		d.scan.task.notify()
 	}
+}
+
+// mayShed reports whether a block, or nil, is of those that are shed if they wait. It needs the lock.
+func (d *shedder) mayShed(s *slot) bool {
+	return !d.halted && s != nil && s.decoded.Load() && !s.peeked && !s.since.IsZero() && s.split.sheds.Load()
+}
+
+// lacksRoom reports whether in must wait for a sink or an outbox. A task that waited at a full outbox
+// would take no checkpoint, and its sources would keep all that it sheds. So rows that may be shed stop
+// short of that, and tolls wait for nothing.
+func (t *Task) lacksRoom(in input) bool {
+	s, scans := in.(*scan)
+	if !scans || s.shedder.limit == 0 {
+		return t.backedUp(in)
+	}
+	d := &s.shedder
+	d.mu.Lock()
+	owes, mayShed := len(d.tolls) > 0, d.mayShed(d.front())
+	d.mu.Unlock()
+	return !owes && (t.backedUp(in) || mayShed && !t.stopping.Load() && slices.ContainsFunc(t.senders, (*sender).crowded))
 }
 
 // charge adds a block to its split's toll.

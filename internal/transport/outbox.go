@@ -254,6 +254,7 @@ func (o *Outbox) release(p point) error {
 	o.mu.Lock()
 	o.released = p
 	o.mu.Unlock()
+	defer o.watchers.Wake()
 	defer o.trimmed.signal()
 	return o.trimmer.trim(o.stream, p.seq, p.offset, o.limit)
 }
@@ -294,14 +295,15 @@ func (o *Outbox) Gauge() link.Gauge {
 	g := o.peer.Gauge(o.channel.Priority)
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	g.Stored, g.Limit = int64(o.last.offset-o.released.offset), int64(o.limit)
 	if o.arrived.seq < o.last.seq {
 		g.Unsent = max(int64(o.last.offset-o.arrived.offset), 1)
 	}
 	return g
 }
 
-// Watch has wake called when the gauge's Down changes or its Unsent falls to 0, and now and then while
-// Unsent falls. wake may call Gauge, and must not block.
+// Watch has wake called when the gauge's Down changes, its Stored falls or its Unsent falls to 0, and now
+// and then while Unsent falls. wake may call Gauge, and must not block.
 func (o *Outbox) Watch(wake func()) { o.watchers.Add(wake) }
 
 // Linked is closed once the outbox has first reached its inbox, so that a frame can leave at once.

@@ -154,7 +154,7 @@ func (s *shipper) patience() time.Duration {
 		return idleRecheck
 	case !s.inStep:
 		return s.retry
-	case s.outbox.Unsent() || s.outbox.full():
+	case s.outbox.Unsent() || uint64(s.outbox.Backlog()) >= s.outbox.limit/2: // The sender may be waiting for room.
 		return blockedRecheck
 	}
 	return idleRecheck
