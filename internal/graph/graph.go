@@ -31,6 +31,7 @@ type Settings struct {
 	StateTTL      time.Duration     // 'table.exec.state.ttl', or zero if state is kept for good.
 	Strategy      Strategy          // 'wan.strategy'
 	MaxStaleness  time.Duration     // 'wan.max-staleness': how long a pane's partials may take to leave once it has closed.
+	StalenessSet  bool              // Whether that was set, rather than left at its default.
 	Priority      topology.Priority // 'pipeline.priority'
 }
 

@@ -115,6 +115,7 @@ func (p *Peer) Gauge(priority topology.Priority) Gauge {
 	c := &p.config
 	return Gauge{
 		Down:           p.down.Load() || c.Meter.Holds(priority),
+		Budgeted:       c.Meter.Allowance().DailyBudget > 0,
 		BytesPerSecond: leastRate(float64(c.Link.BitsPerSecond)/8, float64(c.Meter.Allowance().RateCap)/8, p.capacity.read()),
 	}
 }

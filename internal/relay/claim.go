@@ -140,6 +140,7 @@ func (p *point) sendMerged(merger *operator.Merger, arrived time.Time) (pieces u
 		out.Reset()
 		pieces++
 		p.counts.Merged += int64(piece.rows)
+		p.meter.merged.add(piece.rows, len(piece.data))
 		return p.Out.Message(message{through: piece.last, data: piece.data}.encode(), arrived)
 	}
 	err = merger.Drain(func(b *batch.Batch) error {

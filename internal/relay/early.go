@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/headwater/headwater/internal/batch"
+	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/keys"
 	"github.com/headwater/headwater/internal/operator"
 	"github.com/headwater/headwater/internal/pace"
@@ -89,6 +90,10 @@ func newEarly() early {
 // trails them by delay microseconds.
 func (st *Stream) Pace(feed Feed, windows progress.Windows, delay int64) {
 	st.early.feed, st.early.windows, st.early.delay = feed, windows, delay
+	// A wait for the first decision would make one window late, to save on that one alone.
+	if st.table == nil && st.station.Settings.Strategy == graph.Automatic {
+		st.table = unrouted
+	}
 }
 
 // SendEarly makes the stream lend what it has of open panes at each tick, and send on the keys that pick
@@ -193,6 +198,10 @@ func (st *Stream) uplink() pace.Link {
 	l := pace.Link{
 		BytesPerSecond: cmp.Or(s.gauge.BytesPerSecond, st.early.capacity, float64(member.Uplink.BitsPerSecond)/8, math.MaxFloat32),
 		UpdateBytes:    max(st.meter.updateBytes, 0.1), MaxStaleness: s.Settings.MaxStaleness,
+	}
+	// Repeats could spend a daily budget, and results would then be hours late rather than seconds.
+	if s.gauge.Budgeted && !s.Settings.StalenessSet {
+		l.MaxStaleness = math.MaxInt64
 	}
 	// A frame counts as unsent until all of it is known to have arrived, so the last step's may have left.
 	roundTrip := max(2*member.Uplink.Latency, minRoundTrip)

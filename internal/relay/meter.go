@@ -23,7 +23,16 @@ type meter struct {
 	at          time.Time
 	updates     int // Since the last report.
 	closed      bool
+	// What the point has taken, and made of that, since the last report that had both.
+	taken, merged tally
 }
+
+// tally counts partials, and the bytes that they are encoded in.
+type tally struct{ rows, bytes int }
+
+func (t *tally) add(rows, bytes int) { t.rows, t.bytes = t.rows+rows, t.bytes+bytes }
+
+func (t tally) each() float64 { return float64(t.bytes) / float64(t.rows) }
 
 func (m *meter) add(st *Stream, b *batch.Batch) {
 	m.updates += b.Len
@@ -41,10 +50,25 @@ func (m *meter) add(st *Stream, b *batch.Batch) {
 
 // report tells the router of the panes that have closed.
 func (m *meter) report(st *Stream) {
-	if m.closed {
-		st.router.Closed(st.station.now, st.watermark, m.updates, int(float64(m.updates)*m.updateBytes))
-		m.updates, m.closed = 0, false
+	if !m.closed {
+		return
 	}
+	s, streams := st.station, 0
+	for _, other := range s.streams {
+		if other.Pane > 0 && st.Pane%other.Pane == 0 {
+			streams++
+		}
+	}
+	st.router.SetUse(s.gauge.Budgeted, streams)
+	if m.taken.rows > 0 && m.merged.rows > 0 {
+		// Only merging shows how far the sites' sets overlap. Instalments hold parts of sets, and would mislead.
+		if s.Settings.Strategy == graph.Automatic && st.table != nil && len(st.table.Senders) > 0 && st.early.spilled < st.peak {
+			st.router.SetGrown(m.merged.each() / m.taken.each())
+		}
+		m.taken, m.merged = tally{}, tally{}
+	}
+	st.router.Closed(s.now, st.watermark, m.updates, int(float64(m.updates)*m.updateBytes))
+	m.updates, m.closed = 0, false
 }
 
 // packedSize returns the bytes that each of some partials takes in a frame.

@@ -130,6 +130,7 @@ func (p *point) takeShare(src *source, n note) {
 	if p.size >= p.station.Limit || decode(sh.Batch, n.data) != nil {
 		return
 	}
+	p.meter.taken.add(sh.Len, len(n.data))
 	sh.first, sh.last = slices.Min(panesOf(sh.Batch)), slices.Max(panesOf(sh.Batch))
 	if len(n.arrivals) == sh.Len && sh.first == sh.last {
 		p.follow(sh, n.arrivals)

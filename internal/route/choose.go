@@ -12,6 +12,7 @@ import (
 const (
 	margin    = 0.03 // The part of the cost that a change of points must save.
 	leastPart = 0.02 // A member shares keys if it shares more than this part of them.
+	overdraft = 1.15 // How many times its own bytes a point with a budget may seem to send, as samples are rough.
 )
 
 // chooser finds the best verdict for a survey.
@@ -65,6 +66,8 @@ func (c chooser) choose() verdict {
 	for _, v := range append(candidates, c.lists(everywhere)...) {
 		switch {
 		case c.strategy == graph.Automatic && c.dataCost(&v) >= straight || c.score(&v) >= c.score(&best):
+		case c.strategy == graph.Automatic && c.overdraws(&v, overdraft):
+			best.why = budgets
 		case c.strategy == graph.Automatic && c.burst(&v, v.joined) > max(c.asFast(v.joined), c.staleness.Seconds()):
 			if best.method == direct {
 				best.why = slow
@@ -116,8 +119,9 @@ func (c chooser) ranked(members set) []int {
 		}
 		return min(c.old.weights[member], 1)
 	}
+	budget := func(member int) int { return (c.budgeted & only(member)).size() }
 	return slices.SortedStableFunc((members & c.able).all(), func(a, b int) int {
-		return cmp.Or(cmp.Compare(c.uplink(a), c.uplink(b)), cmp.Compare(rough(c.rates[b]), rough(c.rates[a])),
+		return cmp.Or(budget(a)-budget(b), cmp.Compare(c.uplink(a), c.uplink(b)), cmp.Compare(rough(c.rates[b]), rough(c.rates[a])),
 			cmp.Compare(serves(b), serves(a)), cmp.Compare(rough(c.keys[b]), rough(c.keys[a])))
 	})
 }
@@ -145,12 +149,16 @@ func (c chooser) fastEnough(members set) float64 {
 }
 
 // fewest hashes over as few points as are fast enough, as each takes a letter from every member and a frame.
-// If none are, it takes the fastest.
+// If none are, it takes the fastest. It passes over those that would overdraw a budget, unless all would.
 func (c chooser) fewest(joined set) (best verdict) {
 	points, enough, least := c.ranked(joined), c.fastEnough(joined), math.Inf(1)
 	for n := 1; n <= len(points) && least > enough && (n == 1 || float64(n) <= c.union(joined)); n++ {
 		v := c.over(joined, points[:n])
-		if burst := c.burst(&v, joined); n == 1 || burst < least {
+		burst := c.burst(&v, joined)
+		if c.overdraws(&v, overdraft) {
+			burst = math.Inf(1)
+		}
+		if n == 1 || burst < least {
 			best, least = v, burst
 		}
 	}
@@ -199,7 +207,7 @@ func (c chooser) outdoes(v *verdict) bool {
 		return true
 	case v.method == direct || c.strategy == graph.AllToOne:
 		return false
-	case c.strategy == graph.Coordinated && v.joined&^old.joined != 0:
+	case c.strategy == graph.Coordinated && v.joined&^old.joined != 0, c.strategy == graph.Automatic && c.overdraws(old, overdraft*overdraft):
 		return true
 	}
 	was, is, enough := c.burst(old, old.joined), c.burst(v, v.joined), c.fastEnough(old.joined)

@@ -14,6 +14,8 @@ const (
 	connectBytes = 2000
 	sampledBytes = 3   // A key in a sample.
 	listedBytes  = 2.5 // Registering a key, and hearing its point.
+	// ownBytes is the part of a frame, receipt or letter that each stream in it adds. They share the rest.
+	ownBytes = 20
 
 	// horizon is the panes, or rounds of them, over which what is paid once must pay off.
 	horizon = 64
@@ -101,14 +103,15 @@ func (s *survey) dataCost(v *verdict) float64 {
 // overhead returns the price of a pane's frames, letters and receipts under a verdict.
 func (s *survey) overhead(v *verdict) (cost float64) {
 	points := v.points()
+	part := func(bytes float64) float64 { return ownBytes + (bytes-ownBytes)/s.streams }
 	for member := range s.live.all() {
 		if !v.joined.has(member) {
-			cost += s.uplink(member) * frameBytes
+			cost += s.uplink(member) * part(frameBytes)
 			continue
 		}
-		cost += s.uplink(member)*receiptBytes + s.local(member)*(letterBytes+connectBytes/horizon)*float64((points&^only(member)).size())
+		cost += s.uplink(member)*part(receiptBytes) + s.local(member)*part(letterBytes+connectBytes/horizon)*float64((points&^only(member)).size())
 		if points.has(member) || v.method == listed {
-			cost += s.uplink(member) * (frameBytes + coverBytes*float64(v.joined.size()))
+			cost += s.uplink(member) * (part(frameBytes) + coverBytes*float64(v.joined.size()))
 		}
 	}
 	return cost * s.roundsPerPane
@@ -131,6 +134,21 @@ func (s *survey) burst(v *verdict, members set) (seconds float64) {
 		seconds = max(seconds, shares[point]*(gathering+merged/s.rates[point]))
 	}
 	return seconds
+}
+
+// overdraws reports whether hashing has a point with a daily budget send over so many times what it would alone.
+// The others' keys would then spend its budget, and its own would wait for the next day.
+func (s *survey) overdraws(v *verdict, times float64) bool {
+	if v.method != hashed {
+		return false
+	}
+	shares, merged := v.shares(), s.union(v.joined)*s.growth
+	for point := range (v.points() & s.budgeted).all() {
+		if shares[point]*merged*s.updateBytes+frameBytes > times*(s.keys[point]*s.updateBytes+frameBytes) {
+			return true
+		}
+	}
+	return false
 }
 
 // roundTrip returns the seconds of the longest one between the members, and at least a millisecond.

@@ -43,7 +43,7 @@ type message struct {
 
 // status is how a member's links stand.
 type status struct {
-	down           bool
+	down, budgeted bool
 	bytesPerSecond float64
 	lost           set
 }
@@ -66,6 +66,7 @@ func (c roster) encode(m *message) []byte {
 	case report:
 		w.flag(m.greets)
 		w.flag(m.status.down)
+		w.flag(m.status.budgeted)
 		w.real(m.status.bytesPerSecond)
 		w.put(uint64(m.status.lost), c.size)
 		if w.flag(m.sample != nil); m.sample != nil {
@@ -99,7 +100,7 @@ func (c roster) decode(data []byte) (*message, error) {
 	m := &message{kind: kind(r.upTo(uint64(assignment), 3)), term: uint16(r.get(16))}
 	switch m.kind {
 	case report:
-		m.greets, m.status = r.flag(), status{r.flag(), r.real(), set(r.get(c.size))}
+		m.greets, m.status = r.flag(), status{r.flag(), r.flag(), r.real(), set(r.get(c.size))}
 		if r.flag() {
 			m.sample = r.sample()
 		}
@@ -128,6 +129,7 @@ func (w *writer) sample(s *sample) {
 	w.real(s.bytesPerUpdate)
 	w.real(s.panesPerRound)
 	w.real(s.growth)
+	w.real(s.grown)
 	w.put(uint64(len(s.panes)-1), paneBits)
 	for _, pane := range s.panes {
 		ids := make([]uint32, len(pane))
@@ -142,7 +144,8 @@ func (w *writer) sample(s *sample) {
 }
 
 func (r *reader) sample() *sample {
-	s := &sample{start: int64(r.number(math.MaxUint64)), first: r.flag(), limit: uint32(r.get(32)), bytesPerUpdate: r.real(), panesPerRound: r.real(), growth: r.real()}
+	s := &sample{start: int64(r.number(math.MaxUint64)), first: r.flag(), limit: uint32(r.get(32))}
+	s.bytesPerUpdate, s.panesPerRound, s.growth, s.grown = r.real(), r.real(), r.real(), r.real()
 	for range r.get(paneBits) + 1 {
 		var pane []sampled
 		for _, id := range r.rising(sampleKeys, s.limit) {
@@ -155,7 +158,7 @@ func (r *reader) sample() *sample {
 
 func (w *writer) verdict(v *verdict, members int) {
 	w.put(uint64(v.method), 2)
-	w.put(uint64(v.why), 2)
+	w.put(uint64(v.why), 3)
 	w.put(uint64(v.joined), members)
 	w.put(uint64(v.width), 6)
 	w.flag(v.keep)
@@ -168,7 +171,7 @@ func (w *writer) verdict(v *verdict, members int) {
 
 func (r *reader) verdict(members int) verdict {
 	v := verdict{
-		method: method(r.upTo(uint64(listed), 2)), why: reason(r.get(2)), joined: set(r.get(members)),
+		method: method(r.upTo(uint64(listed), 2)), why: reason(r.upTo(uint64(budgets), 3)), joined: set(r.get(members)),
 		width: uint8(r.upTo(32, 6)), keep: r.flag(), keepFirst: r.flag(), period: uint8(r.upTo(maxPeriod, 4)),
 	}
 	for member := range members {

@@ -14,7 +14,7 @@ func examples() []*message {
 	one := &sample{start: -5, limit: math.MaxUint32, panes: [][]sampled{{{0, true}, {math.MaxUint32, false}}, nil}, bytesPerUpdate: 8, panesPerRound: 1.5}
 	return []*message{
 		{kind: knock}, {kind: answer},
-		{kind: report, greets: true, status: status{true, 4096, 4}, sample: one},
+		{kind: report, greets: true, status: status{true, true, 4096, 4}, sample: one},
 		{kind: report, term: 7, changes: changes{places: []uint32{0, 9}, added: []uint32{3, 4, 1 << 20}, classes: []uint8{0, 1, 2, 3, 7}}},
 		{kind: ruling, term: 7, asks: true, verdict: verdict{method: listed, joined: 7, weights: [MaxMembers]uint8{255, 0, 9}, width: 20, keep: true, period: 1}},
 		{kind: assignment, term: 7, places: []uint32{0, 1, 2, maxListed - 1}, points: []uint8{2, 1, 0, 2}},

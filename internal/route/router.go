@@ -48,8 +48,9 @@ type Router struct {
 	missed  set // Those that were lost at its last report.
 	retries []retry
 
-	down           bool
+	down, budgeted bool
 	bytesPerSecond float64
+	streams        int
 	sampler        sampler
 
 	leader   int // -1 if there is none.
@@ -105,7 +106,7 @@ func (r *Router) SetMembers(now time.Time, members []topology.Member) {
 	}
 	*r = Router{
 		config: r.config, down: r.down, bytesPerSecond: r.bytesPerSecond, sampler: r.sampler, table: r.table, tableBy: r.tableBy,
-		self: find(r.config.Self), leader: -1,
+		budgeted: r.budgeted, streams: r.streams, self: find(r.config.Self), leader: -1,
 	}
 	if r.self < 0 || len(members) < 2 {
 		r.giveUp("no other site takes part")
@@ -142,6 +143,12 @@ func (r *Router) SetUplink(now time.Time, down bool, bytesPerSecond float64) {
 
 // SetGrowth says how many times more bytes a partial takes once it has been merged. Less than 1 counts as 1.
 func (r *Router) SetGrowth(growth float64) { r.sampler.growth = growth }
+
+// SetGrown is SetGrowth for what a point has seen, rather than guessed. It holds for trustSamples.
+func (r *Router) SetGrown(growth float64) { r.sampler.grown, r.sampler.grownAge = growth, 0 }
+
+// SetUse says whether the uplink has a daily budget, and how many streams share this one's frames and letters.
+func (r *Router) SetUse(budgeted bool, streams int) { r.budgeted, r.streams = budgeted, streams }
 
 // Wants reports whether Observe would use its input.
 func (r *Router) Wants() bool {
@@ -185,7 +192,7 @@ func (r *Router) patience() time.Duration {
 	return patience + 4*r.members[r.self].Local.Latency
 }
 
-func (r *Router) status() status { return status{r.down, r.bytesPerSecond, r.lost} }
+func (r *Router) status() status { return status{r.down, r.budgeted, r.bytesPerSecond, r.lost} }
 
 // report tells the coordinator how this site stands, unless follow has yet to greet it.
 func (r *Router) report(now time.Time, m *message) {

@@ -107,6 +107,35 @@ func TestPartialsThatGrowAreMergedOnlyIfManyShareThem(t *testing.T) {
 	}
 }
 
+func TestMergingEndsWhileSetsProveToHaveNothingInCommon(t *testing.T) {
+	c := newCircle(t, graph.Automatic, members(4, 3)).run(mixed(20_000, 0), 2)
+	require.NotEmpty(t, c.points())
+	c.routers[0].SetGrown(4)
+	require.Empty(t, c.run(mixed(20_000, 0), 20).points())
+	c.routers[0].sampler.grownAge = trustSamples
+	require.NotEmpty(t, c.run(mixed(20_000, 0), 20).points(), "it finds out again")
+}
+
+func TestStreamsThatShareFramesDoNotEachSaveThem(t *testing.T) {
+	for streams, points := range map[int]int{1: 1, 16: 0} {
+		c := newCircle(t, graph.Automatic, members(3, 18))
+		for _, r := range c.routers {
+			r.SetUse(false, streams)
+		}
+		require.Len(t, c.run(mixed(1, 0), 1).points(), points)
+	}
+}
+
+func TestNoSiteSpendsItsBudgetOnTheKeysOfOthers(t *testing.T) {
+	for budgeted, points := range map[set][]string{0b0111: {"s03"}, 0b1111: {"s00", "s01", "s02"}} {
+		c := newCircle(t, graph.Automatic, members(4, 18))
+		for site, r := range c.routers {
+			r.SetUse(budgeted.has(site), 1)
+		}
+		require.Equal(t, points, c.run(mixed(40, 40), 20).points())
+	}
+}
+
 func TestSlowLocalLinksAreNotUsed(t *testing.T) {
 	sites := members(3, 18)
 	for i := range sites {

@@ -19,6 +19,9 @@ const (
 	maxSamplePanes = 1 << paneBits
 	// firstPeriod is the verdict's period until there is one.
 	firstPeriod = 3
+	// trustSamples is for how many samples a point's measure of growth holds. If that has ended the merging,
+	// only merging again can tell whether it is still true.
+	trustSamples = 64
 	// roundGap is the least time between two frames or letters to one site.
 	roundGap = 15 * time.Millisecond
 )
@@ -31,7 +34,7 @@ type sample struct {
 	panes [][]sampled // For each pane, all its keys whose IDs are at most limit, in order.
 
 	bytesPerUpdate float64
-	growth         float64 // As in SetGrowth.
+	growth, grown  float64 // As in SetGrowth and SetGrown, or 0.
 	panesPerRound  float64 // How many close at once.
 }
 
@@ -81,7 +84,9 @@ type sampler struct {
 	length int64 // Of a pane, in microseconds.
 	offset int64 // What a zone adds to the ends of panes.
 	period uint8
-	growth float64
+
+	growth, grown float64
+	grownAge      int // In samples.
 
 	begun  bool
 	start  int64
@@ -167,6 +172,9 @@ func (s *sampler) close(now time.Time, through progress.Time, updates, bytes int
 
 func (s *sampler) take(run int) {
 	next := &sample{start: s.start, first: s.last == nil, limit: math.MaxUint32, growth: s.growth, panesPerRound: s.spanned / max(s.rounds, 1)}
+	if s.grownAge < trustSamples {
+		next.grown, s.grownAge = s.grown, s.grownAge+1
+	}
 	if s.updates > 0 {
 		next.bytesPerUpdate = s.bytes / s.updates
 	}

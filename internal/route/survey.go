@@ -18,7 +18,9 @@ const (
 type survey struct {
 	members []topology.Member
 	standing
-	rates [MaxMembers]float64 // Of the uplinks, in bytes a second.
+	rates    [MaxMembers]float64 // Of the uplinks, in bytes a second.
+	budgeted set                 // Those whose uplinks have a daily budget.
+	streams  float64             // How many share a frame or a letter.
 
 	// guessed says that too few samples could be compared, so that it takes all members to be alike.
 	guessed bool
@@ -38,13 +40,16 @@ type group struct {
 }
 
 // newSurvey compares the samples that start at the given pane, or else the last before it.
-func newSurvey(members []topology.Member, seats []seat, now standing, start int64) *survey {
-	s := &survey{members: members, standing: now}
+func newSurvey(members []topology.Member, seats []seat, now standing, start int64, streams int) *survey {
+	s := &survey{members: members, standing: now, streams: float64(max(streams, 1))}
 	var samples [MaxMembers]*sample
 	var comparable, filled set
-	var bytes, weight float64
+	var bytes, weight, grown, measures float64
 	for member := range s.live.all() {
 		s.rates[member] = cmp.Or(seats[member].status.bytesPerSecond, rateOf(members[member].Uplink))
+		if seats[member].status.budgeted {
+			s.budgeted |= only(member)
+		}
 		if !s.reported.has(member) {
 			continue
 		}
@@ -59,12 +64,15 @@ func newSurvey(members []topology.Member, seats []seat, now standing, start int6
 		}
 		samples[member], s.sampled = one, s.sampled+float64(keys)
 		s.growth += max(one.growth, 1) / float64(s.reported.size())
+		if one.grown > 0 {
+			grown, measures = grown+one.grown, measures+1
+		}
 		s.roundsPerPane += 1 / max(one.panesPerRound, 1) / float64(s.reported.size())
 		if all := float64(keys) / (float64(one.limit) + 1) / float64(len(one.panes)); one.bytesPerUpdate > 0 {
 			bytes, weight = bytes+all*one.bytesPerUpdate, weight+all
 		}
 	}
-	s.growth = max(s.growth, 1)
+	s.growth = max(s.growth, grown/max(measures, 1), 1)
 	if s.updateBytes = usualUpdateBytes; weight > 0 {
 		s.updateBytes = bytes / weight
 	}

@@ -88,10 +88,14 @@ const (
 	unprofitable
 	pointless
 	slow
+	budgets
 )
 
 func (r reason) String() string {
-	return [...]string{"no keys are shared", "merging would not pay", "no other site can merge", "links within the region are too slow"}[r]
+	return [...]string{
+		"no keys are shared", "merging would not pay", "no other site can merge", "links within the region are too slow",
+		"merging would spend a site's daily budget",
+	}[r]
 }
 
 func (v *verdict) points() (points set) {

@@ -210,7 +210,7 @@ func (rs *relays) tick(now time.Time) (due time.Time, err error) {
 	t := rs.task
 	// A task and its workers wake each other, which puts them ahead of goroutines that the network has woken.
 	// With every core busy, a letter would take seconds, and its sender be given up on.
-	if len(rs.stations) > 0 {
+	if rs.circle != nil {
 		goruntime.Gosched()
 	}
 	if rs.ledger != nil {

@@ -26,7 +26,7 @@ func (b *binder) setMaxStaleness(o option.Option) error {
 		return diag.Errorf(o.ValuePos, "'%s' cannot be %q", o.Key, o.Value).
 			WithHint("give a length of time such as '500 ms' or '1 min', or '0 s' for the freshest results")
 	}
-	b.graph.Settings.MaxStaleness = staleness
+	b.graph.Settings.MaxStaleness, b.graph.Settings.StalenessSet = staleness, true
 	return nil
 }
 
