@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -35,7 +34,7 @@ func backlogCommand(s *settings) *cobra.Command {
 	b := &backlogBench{}
 	cmd := s.command("backlog", "Bytes and time to catch up after an outage", b.run)
 	flags := cmd.Flags()
-	flags.IntVar(&b.seconds, "seconds", 120, "length of the outage")
+	flags.IntVar(&b.seconds, "seconds", 90, "length of the outage")
 	flags.IntVar(&b.rate, "rate", 2000, "rows a second")
 	flags.IntVar(&b.keys, "keys", 200, "different keys")
 	flags.StringVar(&b.before, "before", "", "another headwater program to compare with")
@@ -74,42 +73,32 @@ func (b *backlogBench) run(ctx context.Context, s *settings) (*report, error) {
 			"Bytes are all that the proxies carried. At once is the same rows read at full speed, with no cut.", b.rate, b.keys, backlogLink, backlogLead, b.seconds),
 		table: table{labels: 1, header: []string{"Query", "Before, kB", "Merged, kB", "At once, kB", "Catch-up before", "Merged"}},
 	}
-	results := make([]backlogResult, len(backlogQueries))
-	each := func(h *headwater, live bool, keep func(*backlogResult, recovery)) error { // Side by side, as they mostly wait.
-		errs := make([]error, len(results))
-		var running sync.WaitGroup
-		for i := range results {
-			if running.Go(func() {
-				var got recovery
-				got, errs[i] = b.measure(ctx, h, i, live)
-				keep(&results[i], got)
-			}); !live {
-				running.Wait()
-			}
+	programs := []*headwater{program}
+	if b.before != "" {
+		binary, err := filepath.Abs(b.before)
+		if err != nil {
+			return nil, err
 		}
-		running.Wait()
-		return errors.Join(errs...)
+		programs = append(programs, &headwater{settings: s, binary: binary})
 	}
 	progress("running for %d s", b.seconds)
-	err = errors.Join(
-		each(program, true, func(r *backlogResult, got recovery) { r.After = got }),
-		each(program, false, func(r *backlogResult, got recovery) { r.AtOnce = got.Bytes }))
-	if err == nil && b.before != "" {
-		earlier := &headwater{settings: s}
-		if earlier.binary, err = filepath.Abs(b.before); err == nil {
-			progress("running %s for %d s", b.before, b.seconds)
-			err = each(earlier, true, func(r *backlogResult, got recovery) { r.Before = got })
-		}
-	}
-	for i, result := range results {
-		result.Query = backlogQueries[i].name
-		r.Results = append(r.Results, result)
+	n := len(backlogQueries)
+	runs := make([]recovery, 2*n)
+	err = sideBySide(len(programs)*n, func(i int) (err error) {
+		runs[i], err = b.measure(ctx, programs[i/n], i, true)
+		return err
+	})
+	for i := 0; i < n && err == nil; i++ {
+		var atOnce recovery
+		atOnce, err = b.measure(ctx, program, i, false)
+		r.Results = append(r.Results, backlogResult{backlogQueries[i].name, runs[n+i], runs[i], atOnce.Bytes})
 	}
 	return r, err
 }
 
-func (b *backlogBench) measure(ctx context.Context, h *headwater, query int, live bool) (recovery, error) {
-	dir, err := h.settings.freshFolder(fmt.Sprint("backlog-", query))
+// measure runs a query in a folder of its own. Runs take the queries in turn.
+func (b *backlogBench) measure(ctx context.Context, h *headwater, run int, live bool) (recovery, error) {
+	dir, err := h.settings.freshFolder(fmt.Sprint("backlog-", run))
 	if err != nil {
 		return recovery{}, err
 	}
@@ -126,7 +115,7 @@ links: [{between: [edge, hub], latency: 30ms, bandwidth: %s}]
   'fields.n.min' = '0', 'fields.n.max' = '99', 'fields.ts.start' = '2025-01-01 00:00:00', 'fields.ts.step' = '%d us');
 CREATE LOCAL VIEW totals AS SELECT device, SUM(n) AS n FROM readings GROUP BY device;
 CREATE TABLE results (device STRING, n BIGINT) WITH ('connector' = 'blackhole');
-INSERT INTO results %s;`, rate, b.rate*int(span.Seconds()), b.keys, max(1_000_000/b.rate, 1), backlogQueries[query].text)
+INSERT INTO results %s;`, rate, b.rate*int(span.Seconds()), b.keys, max(1_000_000/b.rate, 1), backlogQueries[run%len(backlogQueries)].text)
 	err = errors.Join(os.WriteFile(filepath.Join(dir, "sites.yaml"), []byte(sites), 0o666), os.WriteFile(filepath.Join(dir, "pipeline.sql"), []byte(pipeline), 0o666))
 	if err == nil {
 		_, _, err = h.runIn(ctx, dir, "--topology", "sites.yaml", "--data-dir", "state", "--report", "report.json")

@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -68,26 +70,35 @@ func (b *budgets) run(ctx context.Context, _ *settings) (*report, error) {
 		Engines: []string{"this checkout"},
 		table:   table{labels: 1, header: []string{"Setting", "Limit", "At the proxy", "Share"}},
 	}
-	for _, a := range []topology.Allowance{{RateCap: 64e3}, {RateCap: 1e6}, {RateCap: 20e6}, {DailyBudget: 1e6}, {DailyBudget: 50e6}} {
-		progress("%+v", a)
-		result, err := b.limit(ctx, a)
-		if err != nil {
-			return nil, err
-		}
-		r.Results = append(r.Results, result)
+	limits := []topology.Allowance{{RateCap: 64e3}, {RateCap: 1e6}, {RateCap: 20e6}, {DailyBudget: 1e6}, {DailyBudget: 50e6}}
+	links := []topology.Link{
+		{BitsPerSecond: 10e3}, {BitsPerSecond: 64e3}, {BitsPerSecond: 2e6}, {BitsPerSecond: 100e6, Allowance: topology.Allowance{RateCap: 64e3}},
 	}
 	waits := table{labels: 1, header: []string{"Link", "Ask, idle", "Ask", "Frame, high", "Frame, normal"}}
-	for _, l := range []topology.Link{
-		{BitsPerSecond: 10e3}, {BitsPerSecond: 64e3}, {BitsPerSecond: 2e6}, {BitsPerSecond: 100e6, Allowance: topology.Allowance{RateCap: 64e3}},
-	} {
-		result, err := b.wait(ctx, l)
-		if err != nil {
-			return nil, err
-		}
-		waits.Results = append(waits.Results, result)
-	}
+	r.Results, waits.Results = make([]result, len(limits)), make([]result, len(links))
+	progress("caps and budgets, and then waits")
+	err := errors.Join(
+		sideBySide(len(limits), func(i int) (err error) {
+			r.Results[i], err = b.limit(ctx, limits[i])
+			return err
+		}),
+		sideBySide(len(links), func(i int) (err error) {
+			waits.Results[i], err = b.wait(ctx, links[i])
+			return err
+		}))
 	r.Further = []table{waits}
-	return r, nil
+	return r, err
+}
+
+// sideBySide takes n measurements at once. It is for those that mostly wait.
+func sideBySide(n int, measure func(i int) error) error {
+	errs := make([]error, n)
+	var running sync.WaitGroup
+	for i := range n {
+		running.Go(func() { errs[i] = measure(i) })
+	}
+	running.Wait()
+	return errors.Join(errs...)
 }
 
 func (b *budgets) span() time.Duration { return time.Duration(b.seconds) * time.Second }
@@ -114,7 +125,6 @@ func (b *budgets) wait(ctx context.Context, l topology.Link) (r waitResult, err 
 	if r.Link = human.Rate(l.BitsPerSecond); l.Allowance.RateCap > 0 {
 		r.Link += ", capped at " + human.Rate(l.Allowance.RateCap)
 	}
-	progress("%s", r.Link)
 	line, err := openLine(ctx, l)
 	if err != nil {
 		return r, err
