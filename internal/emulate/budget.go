@@ -12,6 +12,7 @@ import (
 	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/human"
 	"github.com/headwater/headwater/internal/pause"
+	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/topology"
 )
 
@@ -93,11 +94,20 @@ func (r *Run) watchBudgets(ctx context.Context) {
 			}
 			if a.waited += passed; more && time.Since(a.said) > remindEvery {
 				a.said = time.Now()
-				r.notice(fmt.Sprintf("frames between %s and %s wait, as %s (the next day begins in %s); to go on sooner, stop the run and raise daily-budget",
-					a.ends[0], a.ends[1], a.why, human.Span(a.Usage().Left)))
+				r.notice(r.explainHold(a))
 			}
 		}
 	}
+}
+
+func (r *Run) explainHold(a *allowed) string {
+	isEnd := func(site string) bool { return slices.Contains(a.ends[:], site) }
+	if !slices.ContainsFunc(r.plan.Topology.Sites, func(s topology.Site) bool { return s.Tier == topology.Hub && isEnd(s.Name) }) &&
+		!slices.ContainsFunc(r.plan.Channels, func(c *plan.Channel) bool { return isEnd(c.From.Site.Name) && isEnd(c.To.Site.Name) }) {
+		return fmt.Sprintf("%s and %s merge no partials with each other, as %s", a.ends[0], a.ends[1], a.why)
+	}
+	return fmt.Sprintf("frames between %s and %s wait, as %s (the next day begins in %s); to go on sooner, stop the run and raise daily-budget",
+		a.ends[0], a.ends[1], a.why, human.Span(a.Usage().Left))
 }
 
 func (r *Run) budgets() (reports []BudgetReport) {

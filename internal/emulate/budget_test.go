@@ -62,3 +62,11 @@ defaults: {cross-region: {latency: 0ms, bandwidth: 10Gbit, daily-budget: 600kB}}
 	require.EqualValues(t, rowsPerSite, second.Written)
 	require.Less(t, second.Budgets[0].Spent, int64(limit))
 }
+
+func TestASpentBudgetWithinARegionHoldsNoFrames(t *testing.T) {
+	t.Parallel()
+	run := start(t, "SELECT COUNT(*) FROM t;", twoSpokes, 0)
+	require.Contains(t, run.explainHold(&allowed{ends: [2]string{"a", "b"}}), "a and b merge no partials with each other")
+	run.sites.network.Heal("a")
+	run.sites.redial("a")
+}
