@@ -130,6 +130,7 @@ func (r *Run) prepare() (err error) {
 			return err
 		}
 	}
+	r.dismiss()
 	r.Warnings = append(r.Warnings, r.sites.shortfalls()...)
 	return r.forgetReplays()
 }
@@ -203,6 +204,12 @@ func (r *Run) Execute(ctx context.Context) error {
 			}
 			for _, c := range task.Plan.Out {
 				r.tasks[c.To.ID].StopChannel(task)
+			}
+			// A site that misses its last receipt sends its loans again, which may be more than queues in memory hold.
+			for _, c := range task.Plan.In {
+				if r.dir == nil && task.Finished() {
+					background.Go(func() { r.sites.inboxes[c].Discard(running) })
+				}
 			}
 		})
 	}

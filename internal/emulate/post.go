@@ -9,6 +9,7 @@ import (
 	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/post"
 	"github.com/headwater/headwater/internal/post/office"
+	"github.com/headwater/headwater/internal/topology"
 )
 
 // post returns how a task opens its end for letters, or nil if it neither is in a circle nor receives from one.
@@ -41,7 +42,24 @@ func (s *sites) post(task *plan.Task) func() (post.Post, error) {
 		if err != nil {
 			return nil, fmt.Errorf("site %s: %w", site, err)
 		}
-		s.offices = append(s.offices, o)
+		s.offices[task] = o
 		return o, nil
+	}
+}
+
+// dismiss takes out of their circles the members whose input had ended in an earlier run. They will
+// answer no letter, so the others would wait for them.
+func (r *Run) dismiss() {
+	for task, o := range r.sites.offices {
+		if task.Circle == nil {
+			continue
+		}
+		var members []topology.Member
+		for i, member := range task.Circle.Tasks {
+			if !r.tasks[member.ID].Exhausted() {
+				members = append(members, task.Circle.Members[i])
+			}
+		}
+		o.SetRoster(members, nil)
 	}
 }

@@ -2,10 +2,14 @@ package emulate
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -17,6 +21,7 @@ import (
 	"github.com/headwater/headwater/internal/catalog"
 	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/plan"
+	"github.com/headwater/headwater/internal/post"
 	"github.com/headwater/headwater/internal/sql"
 	"github.com/headwater/headwater/internal/topology"
 )
@@ -138,15 +143,85 @@ func TestNobodyWaitsForAPointOrCoordinatorThatIsCutOff(t *testing.T) {
 	}
 }
 
-func startCircle(t *testing.T, strategy string, results *board) *Run {
-	g, err := sql.Compile(&diag.Source{Name: "p.sql", Text: "SET 'wan.strategy' = '" + strategy + "';" + circleQuery})
+// writerFunc calls itself with all that is written.
+type writerFunc func([]byte)
+
+func (f writerFunc) Write(text []byte) (int, error) {
+	f(text)
+	return len(text), nil
+}
+
+func TestARunEndsThoughASiteSendsAgainWhatTheHubNoLongerNeeds(t *testing.T) {
+	t.Parallel()
+	const query = `SET 'wan.strategy' = 'all-to-one';
+CREATE TABLE t (ts TIMESTAMP(3), k STRING, WATERMARK FOR ts AS ts) WITH ('connector' = 'datagen', 'number-of-rows' = '5000',
+	'rows-per-second' = 'unlimited', 'fields.ts.start' = '2025-01-01 00:00:00', 'fields.ts.step' = '1 ms', 'fields.k.length' = '1000');
+SELECT SUM(n) AS n FROM (SELECT window_start, window_end, COUNT(*) AS n FROM TUMBLE(t, ts, INTERVAL '1' HOUR) GROUP BY window_start, window_end, k)
+GROUP BY window_start, window_end;`
+	const layout = `
+x-spoke: &spoke {tier: spoke, region: eu, sources: {t: {}}}
+sites: [{name: hub, tier: hub}, {<<: *spoke, name: a}, {<<: *spoke, name: b}]
+defaults: {in-region: {latency: 0ms, bandwidth: 10Gbit}, cross-region: {latency: 0ms, bandwidth: 10Gbit}}`
+	var run *Run
+	var result string
+	loseReceipt := writerFunc(func(text []byte) {
+		result += string(text)
+		run.Cut("b")
+		run.Heal("b")
+	})
+	run = prepareCircle(t, query, layout, loseReceipt, Options{QueueBytes: 1 << 20})
+	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+	defer stop()
+	require.NoError(t, errors.Join(run.Execute(ctx), ctx.Err(), run.Close()))
+	require.JSONEq(t, `{"n":10000}`, result)
+}
+
+func TestARerunLeavesOutTheMembersThatHaveFinished(t *testing.T) {
+	t.Parallel()
+	query, dir := "SET 'wan.strategy' = 'all-to-one';"+circleQuery, t.TempDir()
+	layout := strings.Replace(circleLayout, "name: a}", "name: a, sources: {t: {fields.id.end: '10'}}}", 1)
+	results := &board{rows: map[[2]int]counted{}}
+	run := prepareCircle(t, query, layout, results, Options{DataDir: dir})
+	ctx, stop := context.WithCancel(t.Context())
+	done := make(chan error)
+	go func() { done <- run.Execute(ctx) }()
+	results.await(t, "")
+	stop()
+	require.NoError(t, errors.Join(<-done, run.Close()))
+
+	run = prepareCircle(t, query, layout, results, Options{DataDir: dir})
+	defer run.Close()
+	for task, o := range run.sites.offices {
+		if task.Circle == nil {
+			continue
+		}
+		ctx, cancel := context.WithCancel(t.Context())
+		cancel()
+		var members []topology.Member
+		for e, err := o.Next(ctx); err == nil; e, err = o.Next(ctx) {
+			if e.Kind == post.Roster {
+				members = e.Members
+			}
+		}
+		require.Equal(t, task.Circle.Members[1:], members, "they would wait in vain for a to coordinate")
+	}
+}
+
+func prepareCircle(t *testing.T, query, layout string, results io.Writer, options Options) *Run {
+	g, err := sql.Compile(&diag.Source{Name: "p.sql", Text: query})
 	require.NoError(t, err)
-	sites, err := topology.Parse(&diag.Source{Name: "t.yaml", Text: circleLayout})
+	sites, err := topology.Parse(&diag.Source{Name: "t.yaml", Text: layout})
 	require.NoError(t, err)
 	p, err := plan.New(g, sites, plan.Auto)
 	require.NoError(t, err)
-	run, err := Prepare(p, Options{Host: catalog.NewHost(nil, results, os.LookupEnv), RejectsDir: t.TempDir()})
+	options.Host, options.RejectsDir = catalog.NewHost(nil, results, os.LookupEnv), filepath.Join(cmp.Or(options.DataDir, t.TempDir()), "rejects")
+	run, err := Prepare(p, options)
 	require.NoError(t, err)
+	return run
+}
+
+func startCircle(t *testing.T, strategy string, results *board) *Run {
+	run := prepareCircle(t, "SET 'wan.strategy' = '"+strategy+"';"+circleQuery, circleLayout, results, Options{})
 	ctx, stop := context.WithCancel(t.Context())
 	done := make(chan error)
 	go func() { done <- run.Execute(ctx) }()

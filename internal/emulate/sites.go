@@ -47,10 +47,10 @@ type sites struct {
 	meters map[[2]string]*allowed
 
 	brokers  map[string]*broker.Broker
-	offices  []*office.Office
+	offices  map[*plan.Task]*office.Office
 	outboxes []*transport.Outbox
 	shelves  []*shelf.Shelf // As plan.Supplies.
-	inboxes  []*transport.Inbox
+	inboxes  map[*plan.Channel]*transport.Inbox
 	linking  []<-chan struct{} // Of the outboxes that are not cut off.
 	held     []string          // The sites that are cut off until the run starts.
 }
@@ -58,6 +58,7 @@ type sites struct {
 func newSites(p *plan.Plan, dir *datadir.Dir, o Options) *sites {
 	s := &sites{
 		plan: p, dir: dir, queueBytes: o.QueueBytes, network: wan.New(p.Topology), warn: o.Notice, clock: o.Clock,
+		inboxes: map[*plan.Channel]*transport.Inbox{}, offices: map[*plan.Task]*office.Office{},
 		brokers: map[string]*broker.Broker{}, doors: map[string]*door{}, peers: map[[2]string]*link.Peer{},
 		shelves: make([]*shelf.Shelf, len(p.Supplies)), meters: map[[2]string]*allowed{},
 	}
@@ -222,7 +223,7 @@ func (s *sites) openInbox(planned *plan.Channel, after uint64) (runtime.Inbox, e
 	if err != nil {
 		return nil, fmt.Errorf("site %s: %w", c.To, err)
 	}
-	s.inboxes = append(s.inboxes, inbox)
+	s.inboxes[planned] = inbox
 	return inbox, nil
 }
 

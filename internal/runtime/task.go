@@ -143,9 +143,11 @@ func (t *Task) Awaits(c *plan.Channel) bool {
 // Finished reports whether all of the task's input has ended, and its sinks have delivered. Call it
 // while Run is not running.
 func (t *Task) Finished() bool {
-	if len(t.Undelivered()) > 0 || t.relays.busy() {
-		return false
-	}
+	return t.Exhausted() && len(t.Undelivered()) == 0 && !t.relays.busy()
+}
+
+// Exhausted reports whether all of the task's input has ended. Call it while Run is not running.
+func (t *Task) Exhausted() bool {
 	for _, in := range t.inputs {
 		if !ended(in) {
 			return false

@@ -210,6 +210,16 @@ func (i *Inbox) Release(position uint64) {
 	}
 }
 
+// Discard takes the place of Next, and releases all frames until ctx ends or the inbox fails.
+func (i *Inbox) Discard(ctx context.Context) {
+	i.mu.Lock()
+	position := i.read.position
+	i.mu.Unlock()
+	for err := error(nil); err == nil; _, position, err = i.Next(ctx) {
+		i.Release(position)
+	}
+}
+
 // progress returns the position up to which nothing is needed, and how far Next has come.
 func (i *Inbox) progress() (released, readOffset uint64) {
 	i.mu.Lock()
