@@ -262,9 +262,11 @@ func (a *Account) Rows(b *batch.Batch) error {
 	return a.in.Rows(b)
 }
 
-// Advance takes a watermark that has come the plain way. It says that the site holds nothing through it.
+// Advance takes a watermark that has come the plain way. It says that the site holds nothing through it,
+// so what its point has staged of those panes is void.
 func (a *Account) Advance(to progress.Time) error {
 	a.relayed = max(a.relayed, to)
+	a.unstage(&a.staged[0], to)
 	if err := a.in.Advance(to); err != nil || !a.used {
 		return err
 	}

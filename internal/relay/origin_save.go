@@ -31,7 +31,7 @@ func (st *Stream) Save(w *codec.Writer, all bool) {
 		}
 		put(loose)
 		for _, l := range st.loans {
-			l.cover.write(w, span{})
+			l.write(w, span{})
 			put(l.pieces)
 		}
 	})

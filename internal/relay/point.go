@@ -15,7 +15,9 @@ type point struct {
 	*Stream
 	sources   []*source
 	flushed   progress.Time // It has passed on or given back all loans through this.
-	delivered progress.Time // What flushed was when the outbox was last found empty.
+	delivered progress.Time // Its claims through this have left the outbox.
+	leaving   progress.Time // What flushed was at leavingAt. It is delivered once the outbox is found empty well after.
+	leavingAt time.Time
 	floor     progress.Time // It takes no loan that starts before its channel's last plain watermark, or an earlier life's claim.
 	claimed   time.Time
 	size      int
@@ -226,8 +228,8 @@ func (p *point) tick() error {
 	s := p.station
 	if s.gauge.Down {
 		p.giveBack()
-	} else if s.gauge.Unsent == 0 && s.now.Sub(p.claimed) >= askAfter { // The last claim has had time to get there.
-		p.delivered = p.flushed
+	} else if s.gauge.Unsent == 0 && s.now.Sub(p.leavingAt) >= askAfter {
+		p.delivered, p.leaving, p.leavingAt = p.leaving, p.flushed, s.now
 	}
 	if !p.holds() {
 		return nil

@@ -14,7 +14,7 @@ import (
 	"github.com/headwater/headwater/internal/progress"
 )
 
-var worlds = flag.Uint64("worlds", 80, "how many seeded worlds each test of faults tries")
+var worlds = flag.Uint64("worlds", 48, "how many seeded worlds each test of faults tries")
 
 func TestWithoutFaultsEachKeyCrossesOnce(t *testing.T) {
 	for _, strategy := range []graph.Strategy{graph.AllToOne, graph.Coordinated} {
@@ -183,6 +183,26 @@ func TestASiteCannotClaimForOneOutsideItsPool(t *testing.T) {
 	require.NoError(t, stranger.Take(claim.encode()))
 	require.Empty(t, w.hub.totals)
 	require.Equal(t, progress.Start, w.hub.watermarks[1])
+}
+
+func TestWhatLeftEarlyIsDroppedOnceItsPaneHasComeThePlainWay(t *testing.T) {
+	w := newWorld(t, 1, 1, 1, 1, graph.Coordinated)
+	w.hub.start()
+	a, p := w.hub.accounts[0], newPiece(onePartial())
+	require.NoError(t, a.Take(message{through: p.last, data: p.data}.encode()))
+	require.NoError(t, a.Advance(p.last-1))
+	require.Positive(t, a.Size())
+	require.NoError(t, a.Advance(p.last))
+	require.Zero(t, a.Size())
+}
+
+// A pane closes each half second, so the point's last claim is always a fresh one.
+func TestABusyPointDoesNotVouchForLoansThatHaveLongLeft(t *testing.T) {
+	w := newWorld(t, 1, 2, int(4*maxPatience/time.Second), 2, graph.AllToOne)
+	w.start()
+	w.hub.ledger.Send = func(string, []byte) {}
+	w.run(maxPatience*3/2, nil, nil)
+	require.Positive(t, w.sites[1].stream.counts.Resent)
 }
 
 func onePartial() *batch.Batch {

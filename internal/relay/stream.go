@@ -53,7 +53,7 @@ var alone = &route.Table{}
 // AddStream must be called before the station is used.
 func (s *Station) AddStream(c StreamConfig) *Stream {
 	st := &Stream{StreamConfig: c, station: s, origin: newOrigin(), early: newEarly()}
-	st.point = point{Stream: st, floor: progress.Start, flushed: progress.Start, delivered: progress.Start}
+	st.point = point{Stream: st, floor: progress.Start, flushed: progress.Start, delivered: progress.Start, leaving: progress.Start}
 	for i := range c.Keys {
 		st.keys = append(st.keys, 1+i)
 	}
