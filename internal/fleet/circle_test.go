@@ -9,7 +9,9 @@ import (
 
 	"github.com/headwater/headwater/internal/api"
 	"github.com/headwater/headwater/internal/graph"
+	"github.com/headwater/headwater/internal/relay"
 	"github.com/headwater/headwater/internal/route"
+	"github.com/headwater/headwater/internal/runtime"
 )
 
 // newRegion returns a fleet whose spokes are in the region eu, but for pune, and run a pipeline.
@@ -144,4 +146,20 @@ func TestASubmissionSaysWhenAListenerCouldSave(t *testing.T) {
 	require.Empty(t, hints(text))
 	r.Site("bern").TrustedIn = ""
 	require.Contains(t, hints(text)[0].Hint, "`headwater sites trust bern --region eu`")
+}
+
+func TestAWindowWaitsForTheSlowSiteAndNotForThoseWhosePartialsWaitWithIt(t *testing.T) {
+	r, run := newRegion(t, "bern", "lyon")
+	hub := TaskStatus{Run: run.ID, Closes: true, Progress: runtime.Status{WindowEnd: r.Now.UnixMicro()}}
+	answers := map[string][]TaskStatus{}
+	for _, site := range []string{"bern", "lyon"} {
+		hub.Progress.Senders = append(hub.Progress.Senders, runtime.SenderStatus{Site: site, Tables: []string{"t"}})
+		answers[site] = []TaskStatus{{Run: run.ID, Tables: []string{"t"}, Progress: runtime.Status{Relay: &relay.Status{Points: []string{"bern"}}}}}
+	}
+	answers["hub"] = []TaskStatus{hub}
+	waits := func() []api.Wait { return r.Status(r.Pipelines[0], answers).Windows[0].Waits }
+	require.Len(t, waits(), 2)
+	answers["lyon"][0].Progress.Splits = []runtime.SplitStatus{{Table: "t", Split: "slow.csv"}}
+	require.Len(t, waits(), 1)
+	require.Equal(t, "slow.csv", waits()[0].Split)
 }

@@ -15,6 +15,9 @@ import (
 // quietAfter is how long a split must have brought nothing to be called quiet.
 const quietAfter = 5 * time.Second
 
+// lentDetail is of a site that has passed a window, and merges its partials with others'.
+const lentDetail = "its partials are being merged within its region, or are on their way"
+
 // inquiry finds out why windows are open.
 type inquiry struct {
 	View
@@ -39,6 +42,10 @@ func (q inquiry) window(site string, t TaskStatus) (api.OpenWindow, bool) {
 		if behind(sender.Watermark, end) {
 			waits = append(waits, q.senderWaits(t.Run, sender, end)...)
 		}
+	}
+	// A point holds partials until the slowest site has passed the window too, and that one is to blame.
+	if lent := func(w api.Wait) bool { return w.Detail == lentDetail }; slices.ContainsFunc(waits, func(w api.Wait) bool { return !lent(w) }) {
+		waits = slices.DeleteFunc(waits, lent)
 	}
 	slices.SortStableFunc(waits, func(a, b api.Wait) int { return a.Watermark.Compare(b.Watermark) })
 	return api.OpenWindow{Task: t.Name, Version: t.Version, Site: site, End: instant(end), Waits: waits}, len(waits) > 0
@@ -91,6 +98,9 @@ func (q inquiry) senderWaits(run string, sender runtime.SenderStatus, end progre
 			return waits
 		}
 		wait.Detail = "its results are on their way"
+		if relay := tasks[i].Progress.Relay; relay != nil && len(relay.Points) > 0 {
+			wait.Detail = lentDetail
+		}
 	}
 	return []api.Wait{wait}
 }
