@@ -20,7 +20,7 @@ func TestABacklogOutlastsAKill(t *testing.T) {
 	f.awaitWritten("p", 1)
 	lyon.setLink(cut)
 	lyon.awaitLog("no link to hub")
-	f.awaitLocal("lyon", 2)
+	f.awaitLocal(2)
 	lyon.kill().start()
 	lyon.setLink(up)
 	f.awaitOnline(lyon)

@@ -45,7 +45,7 @@ func TestASiteKeepsToItsBudgetThroughACrash(t *testing.T) {
 	require.Regexp(t, `lyon +50 Mbit/s +4 MB`, f.must("sites"))
 	spent := budget().Spent
 	require.Less(t, spent, int64(limit))
-	f.awaitLocal("lyon", 1)
+	f.awaitLocal(1)
 
 	lyon.kill().start()
 	f.await("a new report", func() bool { return budget().Spent != spent })

@@ -18,8 +18,10 @@ import (
 	"github.com/headwater/headwater/internal/api"
 )
 
-func (f *fleet) awaitLocal(site string, rows int) {
+// awaitLocal waits for more local results at lyon.
+func (f *fleet) awaitLocal(rows int) {
 	f.Helper()
+	const site = "lyon"
 	pattern := "out/here-" + site + "*"
 	rows += len(f.lines(pattern))
 	f.await("local results at "+site, func() bool { return len(f.lines(pattern)) >= rows })
@@ -43,11 +45,11 @@ func TestASpokeBootsAloneWithNoDNSAndAnExpiredCertificate(t *testing.T) {
 	args := lyon.args
 	lyon.args = []string{"--source", "readings", "--hub", "hub.invalid:7420"}
 	lyon.start()
-	f.awaitLocal("lyon", 3)
+	f.awaitLocal(3)
 	lyon.awaitLog("no link to hub")
 	lyon.kill().args = args
 	lyon.start()
-	f.awaitLocal("lyon", 2)
+	f.awaitLocal(2)
 
 	f.hubs[0].start()
 	lyon.awaitLog("renewed the certificate")
@@ -93,7 +95,7 @@ func TestASpokeWorksWithA1970Clock(t *testing.T) {
 
 	lyon.kill().setLink(cut)
 	lyon.start()
-	f.awaitLocal("lyon", 2)
+	f.awaitLocal(2)
 	lyon.setLink(up)
 	f.awaitWritten("p", 3)
 	lyon.kill().binary = f.binary
