@@ -94,7 +94,7 @@ func plus(x, y value) value { return x + y }
 
 // quotient fails where x is zero. Its users must leave those rows out.
 func quotient(x expr) expr {
-	return strict("%s / %s", integer, constant(integer, 6), x, func(x, y value) value {
+	return strict("(%s / %s)", integer, constant(integer, 6), x, func(x, y value) value {
 		if y == 0 {
 			return null
 		}
