@@ -123,6 +123,8 @@ type Step struct {
 	Supply *Supply
 	// Bound says which residency rules hold for its output. It is empty in a plan that has none.
 	Bound residency.Stream
+	// WholePanes says that a Partial must send nothing early, as a part of a pane may sum a single bound value.
+	WholePanes bool
 
 	// Timed says that a window lies downstream, so that watermarks must travel.
 	Timed bool

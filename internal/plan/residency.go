@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/headwater/headwater/internal/diag"
 	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/residency"
 	"github.com/headwater/headwater/internal/topology"
@@ -125,6 +126,7 @@ func (r *rules) follow(steps []*Step) {
 				step.Task.refuse(err)
 				step.Bound = residency.Union(len(step.Schema)) // Nothing will arrive, so the receiver is not to blame.
 			}
+			r.guardSums(step)
 		default:
 			step.Bound = residency.Union(len(step.Schema), streams...)
 		}
@@ -164,6 +166,19 @@ func (r *rules) sent(send *Step) residency.Stream {
 	}
 	s.Record = residency.Join(residency.Join(s.Columns...), s.Origin, s.Time)
 	return s
+}
+
+// guardSums sees to a Send of partials whose sums are of values that may not go where they do.
+func (r *rules) guardSums(send *Step) {
+	tie, barred := send.Bound.Summed.Barring(send.at.site, send.For)
+	switch {
+	case !barred:
+	case send.SendsPanes():
+		send.Inputs[0].WholePanes = true
+	default:
+		r.plan.Warn(diag.Errorf(send.Node.Pos, "%s is bound to its %s, but %s sends sums of it as rows come, and the sum of one row is its value",
+			tie.Subject(), tie.Reach, send.Node.Title()).WithHint("aggregate in a TUMBLE window, which sends one sum for all of its rows"))
+	}
 }
 
 // borrow returns the labels of a supply's rows, and a mistake if they may not go to a site for a lookup.

@@ -80,7 +80,7 @@ func (s Stream) summarise(n *graph.Node, keys []int, calls []graph.Call) (result
 			result = nil
 		case aSum: // The mean of x in the groups of x is x, so a sum is no freer than its group.
 			if group := s.any(keys...); group.Reach() < args.Reach() {
-				result = group
+				result, partial.Summed = group, Join(partial.Summed, args)
 			}
 		}
 		if k.holds == "" {

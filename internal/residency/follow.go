@@ -103,6 +103,7 @@ func Partial(n *graph.Node, in Stream) Stream {
 		rest.Columns = slices.Repeat([]Label{Join(in.Columns...)}, len(n.Traits().Partial))
 	}
 	out := Follow(n, in)
+	out.Summed = rest.Summed
 	out.results, out.Columns, out.parts = out.Columns, slices.Concat(lead.Columns, rest.Columns), slices.Concat(lead.parts, rest.parts)
 	return out
 }

@@ -73,6 +73,11 @@ func outline(t *testing.T, p *plan.Plan) (text string) {
 	for _, c := range e.WAN {
 		text += fmt.Sprintf("%s from %s to %s: %s\n", c.Carries, c.From, c.To, strings.Join(c.Columns, ", "))
 	}
+	for _, warning := range p.Warnings {
+		if strings.Contains(warning.Msg, "is bound") {
+			text += "warning: " + show(t, warning)
+		}
+	}
 	for _, rule := range e.Residency {
 		text += rule.String() + "\n"
 	}

@@ -79,6 +79,8 @@ type Stream struct {
 	// Record is for the bytes and rows that lie behind it at this site, which a reject or an error may show.
 	Record Label
 
+	// Summed is for the values behind the sums of partials. Those may leave, but the fewer rows a sum has, the more it tells.
+	Summed Label
 	// Of partials only: what each column is, and the labels of the results that they merge into.
 	parts   []Part
 	results []Label
@@ -119,6 +121,7 @@ func Union(width int, streams ...Stream) Stream {
 			all.results[i] = Join(all.results[i], l)
 		}
 		all.Origin, all.Time, all.Record = Join(all.Origin, s.Origin), Join(all.Time, s.Time), Join(all.Record, s.Record)
+		all.Summed = Join(all.Summed, s.Summed)
 	}
 	return all
 }

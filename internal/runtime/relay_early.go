@@ -11,6 +11,9 @@ import (
 // full speed, so their panes close as fast as the link takes them, and repeats would only cost.
 func (t *Task) pace(r *relayed) {
 	h := t.holders[slices.IndexFunc(t.holders, func(h *holder) bool { return any(h.Stateful) == r.spiller })]
+	if h.step.WholePanes {
+		return
+	}
 	timed, live, delay := false, false, int64(0)
 	for _, s := range t.scans {
 		if !slices.Contains(s.holders, h) {

@@ -3,6 +3,7 @@ package runtime_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 
@@ -22,7 +23,11 @@ INSERT INTO o SELECT k, COUNT(*), COUNT(DISTINCT id), MIN(id), SUM(id)
 FROM (SELECT *, MOD(id, 2000) * 7919 %% 1500 AS k FROM TUMBLE(events, ts, INTERVAL '2' SECOND)) GROUP BY window_start, window_end, k;`
 
 func newThinRun(t *testing.T, rate string, lastID int, bytesPerSecond float64) *testRun {
-	run := newTestRun(t, rand.New(rand.NewPCG(1, 7)), t.TempDir(), fmt.Sprintf(thinQuery, rate, lastID),
+	return thinRunOf(t, fmt.Sprintf(thinQuery, rate, lastID), bytesPerSecond)
+}
+
+func thinRunOf(t *testing.T, query string, bytesPerSecond float64) *testRun {
+	run := newTestRun(t, rand.New(rand.NewPCG(1, 7)), t.TempDir(), query,
 		"sites: [{name: hub, tier: hub}, {name: a, tier: spoke, sources: {events: {}}}]")
 	for _, task := range run.planAt("a").Tasks {
 		if task.Scope == graph.Local {
@@ -83,4 +88,13 @@ func TestNothingLeavesEarlyOnAFatLinkOrAtFullSpeed(t *testing.T) {
 		require.Zero(t, run.readThin(0))
 		require.Equal(t, 3, run.thinWindows())
 	}
+}
+
+func TestSumsOfBoundValuesLeaveOnlyForWholePanes(t *testing.T) {
+	t.Parallel()
+	query := strings.NewReplacer("id BIGINT,", "id BIGINT, dose INT,", "'datagen',", "'datagen', 'residency.site-columns' = 'dose',",
+		"SUM(id)", "SUM(id) + 0 * SUM(CAST(dose AS BIGINT))").Replace(fmt.Sprintf(thinQuery, "4000", 5999))
+	run := thinRunOf(t, query, 30_000)
+	require.Zero(t, run.readThin(0))
+	require.Equal(t, 3, run.thinWindows())
 }
