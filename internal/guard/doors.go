@@ -66,7 +66,7 @@ func renames(o option.Option, all option.List) bool {
 	if key == "format" {
 		return !slices.Contains([]string{"json", "parquet", "influx"}, value) && (value != "csv" || !strings.EqualFold(connector.Value, "filesystem"))
 	}
-	return begins(key, "csv.header", "regex.", "protobuf.", "key.")
+	return begins(key, "csv.header", "csv.quote-character", "regex.", "protobuf.", "key.")
 }
 
 func checkVariables(site string, o option.Option) error {

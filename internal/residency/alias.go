@@ -36,7 +36,7 @@ func byName(options, author option.List) bool {
 	authors := func(keys ...string) bool {
 		return !slices.ContainsFunc(keys, func(key string) bool { return decoding(options, key) != decoding(author, key) })
 	}
-	if !authors("key.format", "key.fields", "key.fields-prefix") {
+	if !authors("csv.quote-character", "key.format", "key.fields", "key.fields-prefix") {
 		return false
 	}
 	switch header := strings.ToLower(decoding(options, "csv.header")); formatOf(options) {

@@ -82,12 +82,17 @@ func (s *Source) inherit(rule Rule, in, from Instance) {
 	if !byName(ours, theirs) || !byName(theirs, theirs) || formatOf(ours) != formatOf(theirs) {
 		rule.Column = ""
 	}
+	named := rule.Column
 	if from.Table != nil { // That table may have its own name for a message's topic or key.
 		for _, m := range from.Table.Metadata {
 			if fold(from.Table.Columns[m.Column].Name) == fold(rule.Column) {
 				rule.Column = m.Key
 			}
 		}
+	}
+	// A header must name each declared column. So a table that declares this one cannot take a whole line for one field.
+	if rule.Site != "" && rule.Column != "" && !slices.ContainsFunc(in.Table.Columns, func(f batch.Field) bool { return fold(f.Name) == fold(named) }) {
+		rule.Column, rule.Widened = "", fmt.Sprintf("%s, and does not declare its column %q", rule.Widened, named)
 	}
 	s.bind(rule, in, true)
 }
