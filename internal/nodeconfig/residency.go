@@ -42,6 +42,10 @@ func checkResidency(c *Config, given layer, env map[string]string) *diag.Error {
 			mistake.Msg = "source " + source.Table + ": " + mistake.Msg
 			return mistake
 		}
+		if policy != nil && len(residency.Options(source.Options)) == len(source.Options) { // As with a misspelt name, which would leave the real source unbound.
+			return diag.Errorf(source.Pos, "source %q has a residency rule, but no option that says where it is", source.Table).
+				WithHint("check its name; a node with a rule takes each source's path, topic or address from its own settings")
+		}
 		ruled = ruled || policy != nil
 	}
 	if c.TrustsPrograms = given["no-programs"] != nil && !c.NoPrograms; !ruled {

@@ -13,6 +13,7 @@ func TestARuleOfTheNodesOwnIsChecked(t *testing.T) {
 		"--source t.residency=sight":                      `source t: option 'residency' cannot be "sight"`,
 		"--source t.residency.site-colums=a":              "unknown option 'residency.site-colums'",
 		ruled + "--source t.residency.trusted-sinks=o":    "a pipeline could give any sink that name",
+		"--source t.path=a --source u.residency=site":     `source "u" has a residency rule, but no option that says where it is`,
 		ruled + "--allow-sinks in":                        `source "t" could read what is written in`,
 		ruled + "--allow-sinks out --source u.path=out/a": `source "u" could read what is written in`,
 		ruled + "--source u.path=${D}/**/*.jsonl\n$ D=.":  "headwater-data",
