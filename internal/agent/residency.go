@@ -184,8 +184,10 @@ func (f *foreman) lend(ctx context.Context, pipeline string, job fleet.Job, site
 	f.mu.Lock()
 	reach := f.lendable[shelfSubject(loan)]
 	f.mu.Unlock()
-	if reach == residency.Site || reach == residency.Region && (f.guarded() || !slices.Contains(job.Near, site)) {
+	if reach == residency.Site || reach == residency.Region && f.guarded() {
 		return nil, fmt.Errorf("a residency rule keeps it at %s", f.self.Site)
+	} else if reach == residency.Region && !slices.Contains(job.Insiders, site) {
+		return nil, fmt.Errorf("a residency rule keeps it within region %s; if %s is there, run `headwater sites trust %[2]s --region %[1]s`", f.region(), site)
 	}
 	answer, err := f.askShelf(ctx, loan)
 	if err != nil && f.bindingOf(pipeline).Text != residency.Anywhere {

@@ -45,6 +45,8 @@ type Job struct {
 	Next *Version `json:"next,omitempty"`
 	// Entrusted tells a hub that a site may send it values which its own rule binds to their region.
 	Entrusted bool `json:"entrusted,omitempty"`
+	// Insiders, for the run's hub, are the sites that may have its region-bound reference data.
+	Insiders []string `json:"insiders,omitempty"`
 	// Circle names the other sites with which this one may merge its partials.
 	Circle []string `json:"circle,omitempty"`
 	// Pools, for the run's hub, are the sets of sites that may send each other's partials.

@@ -66,8 +66,17 @@ func (s *State) near(site *Site, hub string) bool {
 	if guard.Ruled(site.Offered("")) {
 		return !slices.ContainsFunc(site.Nodes, func(n Node) bool { return !n.Revoked && !slices.Contains(n.RegionHubs, hub) })
 	}
-	other := s.Site(hub)
-	return other != nil && cmp.Or(other.Region, hub) == cmp.Or(site.Region, site.Name)
+	return s.inside(s.Site(hub), site)
+}
+
+// inside reports whether a site may be given what is bound to another's region. Any node can claim a
+// region, so that takes an operator's word, but for the first hub. Either may be nil.
+func (s *State) inside(taker, giver *Site) bool {
+	return sameRegion(taker, giver) && (taker.Name == s.Home || taker.Trusted())
+}
+
+func sameRegion(a, b *Site) bool {
+	return a != nil && b != nil && cmp.Or(a.Region, a.Name) == cmp.Or(b.Region, b.Name)
 }
 
 // nearSites returns the Near of a run.
@@ -86,12 +95,17 @@ func (s *State) drawBorders(a *Assignment) {
 	for _, duty := range a.Pipelines {
 		for i := range duty.Jobs {
 			job := &duty.Jobs[i]
-			job.Near = s.nearSites(&job.Run)
-			job.Entrusted = job.Hub == a.Site.Name && slices.ContainsFunc(job.Near, func(name string) bool {
-				return slices.ContainsFunc(guard.Describe(s.Site(name).Offered("")), func(rule api.Rule) bool { return rule.BoundTo == residency.Region.String() })
-			})
+			if job.Near = s.nearSites(&job.Run); job.Hub != a.Site.Name {
+				continue
+			}
+			job.Entrusted = slices.ContainsFunc(job.Near, func(name string) bool { return bindsToRegion(s.Site(name).Offered("")) })
+			job.Insiders = slices.DeleteFunc(slices.Clone(job.Near), func(name string) bool { return !s.inside(s.Site(name), &a.Site) })
 		}
 	}
+}
+
+func bindsToRegion(sources []api.Source) bool {
+	return slices.ContainsFunc(guard.Describe(sources), func(rule api.Rule) bool { return rule.BoundTo == residency.Region.String() })
 }
 
 // CheckResidency refuses a run that one of its sites would refuse, as far as their announcements tell.
@@ -116,7 +130,10 @@ func (s *State) CheckResidency(g *graph.Graph, run *Run) error {
 		}
 		kind := string(Encode([]any{name == r.Hub, slices.Contains(r.Near, name), r.Tables(name), site.Offered("")}))
 		if !passed[kind] {
-			if err := site.refusal(g, own); err != nil {
+			err := site.refusal(g, own)
+			if hub := s.Site(r.Hub); err != nil && name != r.Hub && sameRegion(hub, site) && !s.inside(hub, site) {
+				return hinted(err, "%s is in region %s only by its own word; if that is so, run `headwater sites trust %[1]s --region %[2]s`", r.Hub, hub.Region)
+			} else if err != nil {
 				return err
 			}
 		}
@@ -153,15 +170,21 @@ func (s *Site) Refusal(p *plan.Plan, r *Run, sources []api.Source) error {
 		if task.Site.Name != s.Name || task.Refusal == nil {
 			continue
 		}
-		rules := guard.Describe(sources)
-		if mistake, ok := errors.AsType[*diag.Error](task.Refusal); ok && r.Hub != s.Name && !slices.Contains(r.Near, s.Name) &&
-			slices.ContainsFunc(rules, func(rule api.Rule) bool { return rule.BoundTo == residency.Region.String() }) {
-			return (&diag.Error{Pos: mistake.Pos, Msg: mistake.Msg}).
-				WithHint("%s; if %s is in the region of %s, start that site's nodes with --region-hubs %[2]s", mistake.Hint, r.Hub, s.Name)
+		if r.Hub != s.Name && !slices.Contains(r.Near, s.Name) && bindsToRegion(sources) {
+			return hinted(task.Refusal, "if %s is in the region of %s, start that site's nodes with --region-hubs %[1]s", r.Hub, s.Name)
 		}
 		return task.Refusal
 	}
 	return nil
+}
+
+// hinted returns a mistake with one more hint.
+func hinted(err error, format string, args ...any) error {
+	mistake, ok := errors.AsType[*diag.Error](err)
+	if !ok {
+		return err
+	}
+	return (&diag.Error{Pos: mistake.Pos, Msg: mistake.Msg}).WithHint("%s; %s", mistake.Hint, fmt.Sprintf(format, args...))
 }
 
 // Reads returns the tables that the site reads in a plan, as streams or as reference data.

@@ -39,3 +39,18 @@ func TestASitesRuleGoesByTheHubsThatItNames(t *testing.T) {
 	require.True(t, r.Assign(r.Site("hub")).Pipelines[0].Jobs[0].Entrusted)
 	require.Equal(t, []api.Rule{{Source: "T", Column: "v", BoundTo: "region"}}, r.Describe(lyon).Residency)
 }
+
+func TestOnlyASiteThatIsTrustedInTheRegionGetsItsReferenceData(t *testing.T) {
+	r := newRig(t, "lyon")
+	r.submit(nil, maxima)
+	insiders := func() []string { return r.Assign(r.Site("hub")).Pipelines[0].Jobs[0].Insiders }
+	lyon := r.Site("lyon")
+	lyon.Region = "hub"
+	require.Empty(t, insiders())
+	lyon.TrustedIn = "hub"
+	require.Equal(t, []string{"lyon"}, insiders())
+
+	lyon.Region, lyon.TrustedIn, lyon.Nodes[0].RegionHubs = "us", "us", []string{"hub"}
+	lyon.Nodes[0].Sources[0].Residency = map[string]string{"residency": "region"}
+	require.Empty(t, insiders(), "to name a hub is to give it values, and not to get any")
+}
