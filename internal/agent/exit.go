@@ -151,14 +151,21 @@ func coarsen(task *fleet.TaskStatus, panes progress.Windows) {
 		times = append(times, &p.Senders[i].Watermark)
 	}
 	for _, t := range times {
-		switch {
-		case *t == progress.Start || *t == progress.End:
-		case panes.Size == 0:
-			*t = progress.Start
-		default:
-			*t, _ = panes.PaneOf(*t)
-		}
+		*t = paneStart(*t, panes)
 	}
+	for table, floor := range p.Floors {
+		p.Floors[table] = paneStart(floor, panes)
+	}
+}
+
+func paneStart(t progress.Time, panes progress.Windows) progress.Time {
+	if t == progress.Start || t == progress.End {
+		return t
+	} else if panes.Size == 0 {
+		return progress.Start
+	}
+	start, _ := panes.PaneOf(t)
+	return start
 }
 
 // siftReport is the one way in which a report leaves.

@@ -125,8 +125,22 @@ func TestStatusGivesBoundTimesOnlyToThePane(t *testing.T) {
 	const minute = 60 * progress.Second
 	var task fleet.TaskStatus
 	task.Progress.Latest, task.Progress.Watermark = 7*minute+123, progress.End
+	task.Progress.Floors = map[string]progress.Time{"visits": 6*minute + 123}
 	coarsen(&task, progress.Windows{Size: minute, Slide: minute})
 	require.Equal(t, []progress.Time{7 * minute, progress.End}, []progress.Time{task.Progress.Latest, task.Progress.Watermark})
+	require.Equal(t, 6*minute, task.Progress.Floors["visits"])
 	coarsen(&task, progress.Windows{})
 	require.Equal(t, progress.Start, task.Progress.Latest)
+}
+
+// The hub does not know which columns its sites have bound, so any time or split that it has may be theirs.
+func TestAHubInTheRegionWithholdsWhatSitesEntrustToIt(t *testing.T) {
+	a, job := ruledAgent(t, wards)
+	a.Offer, a.Settings.Sources = fleet.Offer{}, nil
+	a.self.Site, a.assignment.Site.Name, job.Hub, job.Entrusted = "paris", "paris", "paris", true
+	a.onlySpec(t)
+	s, sifts := a.sieve("p")
+	require.True(t, sifts)
+	require.False(t, s.Splits)
+	require.False(t, a.reachesHome(a.bindingOf("p").Times))
 }

@@ -88,7 +88,7 @@ func (a *Agent) bind(duty *fleet.Duty, job fleet.Job, p *plan.Plan) {
 	if job.Entrusted {
 		least = residency.Region
 	}
-	found := binding{Text: max(least, a.ownReach()), Sinks: map[string]residency.Reach{}}
+	found := binding{Text: max(least, a.ownReach()), Splits: least, Times: least, Sinks: map[string]residency.Reach{}}
 	for _, step := range stepsAt(p, a.self.Site) {
 		found.Text = max(found.Text, step.Bound.Reach())
 		found.Times = max(found.Times, step.Bound.Time.Reach())
