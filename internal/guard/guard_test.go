@@ -48,6 +48,7 @@ func TestAPipelineCannotSayWhereASourceIs(t *testing.T) {
 		{`'format' = 'csv'`, append(option.List{{Key: "connector", Value: "mqtt"}}, columns...), "option 'format'"},
 		{`'format' = 'raw'`, columns, "option 'format'"},
 		{`'csv.header' = 'false'`, columns, "option 'csv.header'"},
+		{`'csv.quote-character' = '?'`, columns, "option 'csv.quote-character'"},
 		{`'topic' = '#'`, own, "option 'topic'"},
 		{`'url' = 'nats://example.com'`, own, "option 'url'"},
 		{`'properties.bootstrap.servers' = 'example.com:9092'`, own, "option 'properties.bootstrap.servers'"},
@@ -135,6 +136,21 @@ func TestOnlyNamesCountsAndKnownOpeningsPassASieve(t *testing.T) {
 	require.Equal(t, "connected to hub", s.Line(api.LogLine{Message: "connected to hub"}).Message)
 	require.Equal(t, note, s.Line(api.LogLine{Pipeline: "p", Message: "connected to Alice"}).Message, "a program may print that")
 	require.Equal(t, note, s.Alarm(api.Alarm{Kind: api.Loss, Message: "Alice is lost"}).Message)
+}
+
+func TestASieveStillSaysWhyATaskFailsOrWaits(t *testing.T) {
+	const note = " [withheld for residency; see the node's log at lyon]"
+	s := Sieve{Site: "lyon"}
+	for text, want := range map[string]string{
+		`/w/p.sql:1:14: in/Alice.csv:1: the header has no column "a"; it has "Alice"`: "/w/p.sql:1:14 … the header has no column …" + note,
+		`the sink o is not taking rows: open out/who=Alice/a: permission denied`:      "the sink o is not taking rows … permission denied …" + note,
+		`it waits for the reference table beds: Alice`:                                "it waits for the reference table beds" + note,
+		`site nice has lost its checkpoint or gone back to an older one; 12:00:07`:    "site nice has lost its checkpoint or gone back to an older one" + note,
+		`fetching the program: 40% of 31 MB`:                                          "fetching the program: 40% of 31 MB",
+	} {
+		require.Equal(t, want, s.Text(text))
+	}
+	require.Equal(t, "the daily budget has room again", s.Line(api.LogLine{Message: "the daily budget has room again"}).Message)
 }
 
 func FuzzReject(f *testing.F) {

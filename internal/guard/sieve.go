@@ -15,7 +15,7 @@ import (
 )
 
 // Sieve takes out of what a node tells a hub all that might quote a row. It looks for no value: it
-// lets through numbers, the fields that hold names, and the openings of messages that it knows.
+// lets through numbers, the fields that hold names, and the openings and causes that it knows.
 type Sieve struct {
 	Site string
 	// Splits says that the names of splits may leave, but for the values of partitions in them.
@@ -28,11 +28,21 @@ var names = []string{
 	"state", "table", "tables", "time", "unlinked", "withheld",
 }
 
+// causes are fixed phrases that say why something has failed. One may leave from anywhere in a message.
+var causes = []string{
+	"does not exist", "no such file or directory", "permission denied", "no space left on device", "too many open files",
+	"connection refused", "no such host", "address already in use", "authentication failed", "refused the credentials",
+	"certificate", "timeout", "the header has no column", "which is not set", "unknown option", "state.max-memory", "is damaged", "is cut short",
+	"refuses the connection", "refuses the subscription", "a residency rule keeps it", "internal error", "panic",
+}
+
 // The openings of messages about a pipeline, and about the node. They hold only names and counts. A Go
 // program's output is among the first, so none of those may be a thing that it is likely to print.
 var (
 	pipelineOpenings = openings(
-		`task "[^"]*" (has failed|is held up|is no longer held up)`,
+		`task "[^"]*" (has failed|is held up|is no longer held up)`, `[^\s=]+\.sql:\d+:\d+`,
+		`it waits for the reference table [^\s:]+`, `(version \d+ runs until version \d+ is here; )?fetching the program(: \d+% of [\d.,]+ \w+)?`,
+		`site \S+ has lost its checkpoint or gone back to an older one`, `frames? \d+( to \d+)? from site \S+ (is|are) lost`,
 		`task "[^"]*" of version \d+ (has finished|could not start, so the next version takes its place)`,
 		`task "[^"]*" of version \d+ (cannot start|breaks a residency rule), and is given up with its open windows and what it had not delivered(; the next version reads its sources again)?`,
 		`table "[^"]*" (is shedding rows|shed [\d,]+ rows?)`, `table "[^"]*"( takes no messages)?`,
@@ -50,7 +60,7 @@ var (
 		`connected to \S+`, `listening on \S+`, `no link to [^\s:]+`, `cannot talk with [^\s:]+`, `\S+ refuses this node`,
 		`\d+ of the site's nodes are live: \[[^]]*\]`, `renewed the certificate`, `the clock is (not )?set`,
 		`the site's store (works|has failed)`, `the disk has room again`, `the disk of .* has only [\d.,]+ \w+ free`,
-		`table "[^"]*"`, `(store|link|port):`,
+		`(the|a|priority \w+ has used its part of the) daily budget.*`, `table "[^"]*"`, `(store|link|port):`,
 	)
 	partition = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`=[^/\\]*`) })
 )
@@ -60,14 +70,18 @@ func openings(patterns ...string) func() *regexp.Regexp {
 }
 
 // Text returns what may leave of a message about a pipeline.
-func (s Sieve) Text(text string) string { return s.cut(text, pipelineOpenings(), "the node's log") }
+func (s Sieve) Text(text string) string { return s.cut(text, pipelineOpenings()) }
 
-func (s Sieve) cut(text string, known *regexp.Regexp, where string) string {
-	opening := known.FindString(text)
-	if opening == text {
+func (s Sieve) cut(text string, known *regexp.Regexp) string {
+	left := known.FindString(text)
+	rest := text[len(left):]
+	if rest == "" {
 		return text
 	}
-	return strings.TrimSpace(fmt.Sprintf("%s [withheld for residency; see %s at %s]", opening, where, s.Site))
+	if i := slices.IndexFunc(causes, func(cause string) bool { return strings.Contains(rest, cause) }); i >= 0 {
+		left += " … " + causes[i] + " …"
+	}
+	return strings.TrimSpace(fmt.Sprintf("%s [withheld for residency; see the node's log at %s]", left, s.Site))
 }
 
 // Split returns what may leave of a split's name.
@@ -84,7 +98,7 @@ func (s Sieve) Line(l api.LogLine) api.LogLine {
 	if l.Pipeline == "" {
 		known = nodeOpenings()
 	}
-	return api.LogLine{Time: l.Time, Level: l.Level, Node: l.Node, Pipeline: l.Pipeline, Message: s.cut(l.Message, known, "the node's log")}
+	return api.LogLine{Time: l.Time, Level: l.Level, Node: l.Node, Pipeline: l.Pipeline, Message: s.cut(l.Message, known)}
 }
 
 // Alarm returns what may leave of an alarm.

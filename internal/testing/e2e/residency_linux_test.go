@@ -15,6 +15,7 @@ import (
 
 	"github.com/headwater/headwater/internal/api"
 	records "github.com/headwater/headwater/internal/fleet"
+	"github.com/headwater/headwater/internal/identity"
 	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/testing/wiretap"
 )
@@ -22,7 +23,13 @@ import (
 // tap restarts a spoke with a link that ends its TLS in the test, which so sees what the hub does.
 func (n *node) tap(tap *wiretap.Tap, args ...string) {
 	f := n.fleet
-	server, client := f.hubs[0].credential().ServerTLS(), n.credential().LinkTLS("hub")
+	n.args = slices.Concat(args, []string{"--hub", n.tapWay(tap, f.hubs[0], f.hubAddresses()[0], n.credential().LinkTLS("hub"))})
+	f.awaitOnline(n.kill().start())
+}
+
+// tapWay returns an address at which the node reaches another's by way of a tap.
+func (n *node) tapWay(tap *wiretap.Tap, to *node, address string, client *tls.Config) string {
+	f, server := n.fleet, to.credential().ServerTLS()
 	server.NextProtos, client.NextProtos = []string{"headwater-link/1"}, []string{"headwater-link/1"}
 	listener, err := tls.Listen("tcp", "127.0.0.1:0", server)
 	require.NoError(f, err)
@@ -32,15 +39,16 @@ func (n *node) tap(tap *wiretap.Tap, args ...string) {
 		to.Close()
 	}
 	go func() {
-		for spoke, err := listener.Accept(); err == nil; spoke, err = listener.Accept() {
-			if hub, err := tls.Dial("tcp", f.hubAddresses()[0], client); err == nil {
-				go pass(hub, spoke, tap.Open(n.site, "hub"))
-				go pass(spoke, hub, tap.Open("hub", n.site))
+		for caller, err := listener.Accept(); err == nil; caller, err = listener.Accept() {
+			if called, err := tls.Dial("tcp", address, client); err == nil {
+				go pass(called, caller, tap.Open(n.site, to.site))
+				go pass(caller, called, tap.Open(to.site, n.site))
+			} else {
+				caller.Close()
 			}
 		}
 	}()
-	n.args = slices.Concat(args, []string{"--hub", listener.Addr().String()})
-	f.awaitOnline(n.kill().start())
+	return listener.Addr().String()
 }
 
 // The path is for a site without a rule. Row 3 of each minute fails, with a reason that quotes its name.
@@ -140,8 +148,8 @@ func TestNoBoundValueReachesTheHub(t *testing.T) {
 				return
 			}
 			require.Empty(t, found)
-			require.Equal(t, "[withheld for residency; see the node's log at lyon]", answers["status"])
-			require.Contains(t, answers["logs"], `q: task "read visits" has failed [withheld for residency`)
+			require.Contains(t, answers["status"], "q.sql:1:14 … the header has no column … [withheld for residency; see the node's log at lyon]")
+			require.Contains(t, answers["logs"], `q: task "read visits" has failed … the header has no column … [withheld for residency`)
 			require.Contains(t, answers["rejects"], "rejected at lyon, in/lyon.csv:483: column \"number\" cannot be read\n")
 			require.Contains(t, answers["rejects"], "late at lyon, in/lyon.csv:482: ")
 			require.Contains(t, answers["tail"], "bound to their site, so they stay at lyon")
@@ -157,6 +165,36 @@ func TestNoBoundValueReachesTheHub(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestNoBoundValueReachesANeighbour(t *testing.T) {
+	f, tap := start(t), new(wiretap.Tap)
+	var spokes []*node
+	for i, site := range []string{"bern", "lyon"} {
+		f.write("in/"+site+".csv", wiretap.Clinic(i))
+		spokes = append(spokes, f.spoke(site, "--region", "eu", "--source", "visits.path=in/"+site+".csv", "--source", "visits.residency.site-columns="+clinicRule))
+	}
+	bern, port := spokes[0], spokes[0].address(hubPort)
+	way := spokes[1].tapWay(tap, bern, port, spokes[1].credential().NeighbourTLS("bern", func(identity.Holder) error { return nil }))
+	bern.args = append(bern.args, "--listen", port, "--advertise", way)
+	f.awaitOnline(bern.kill().start())
+
+	text := `SET 'wan.strategy' = 'all-to-one';` + fmt.Sprintf(clinicTable, "") + `SELECT ward, COUNT(name) AS n, SUM(number) AS total, AVG(dose) AS dose` + byMinute + `, ward;`
+	f.submit("p", text)
+	minute := wiretap.ClinicMinutes
+	f.await("partials to be merged at bern", func() bool {
+		for _, n := range spokes {
+			f.extend("in/"+n.site+".csv", strings.Repeat(fmt.Sprintf("%s,ward17,%s,%d,%[3]d,\n", minuteStart(minute), wiretap.Word, int64(wiretap.Least)), 2))
+		}
+		minute++
+		return slices.ContainsFunc(f.status("p").Tasks, func(t api.Task) bool {
+			return t.Relay != nil && t.Relay.Taken > 0 && slices.Contains(t.Relay.Points, "bern")
+		})
+	})
+	contents, err := tap.Decode(func(_, _ string) bool { return true }, f.planOf(text))
+	require.NoError(t, err)
+	require.Contains(t, contents.Find("ward17", -1, -1), "a string in a letter from lyon to bern")
+	require.Empty(t, contents.Find(wiretap.Word, wiretap.Least, wiretap.Most))
 }
 
 func TestASiteEnforcesItsOwnRule(t *testing.T) {
