@@ -110,6 +110,15 @@ func bindsToRegion(sources []api.Source) bool {
 
 // CheckResidency refuses a run that one of its sites would refuse, as far as their announcements tell.
 func (s *State) CheckResidency(g *graph.Graph, run *Run) error {
+	return s.planAtSites(g, run, func(*diag.Error) {})
+}
+
+// WarnOfResidency adds to the plan of a run, which knows only the pipeline's rules, the warnings of its sites' own.
+func (s *State) WarnOfResidency(run *Run, g *graph.Graph, laid *plan.Plan) {
+	_ = s.planAtSites(g, run, laid.Warn) // The run has passed CheckResidency.
+}
+
+func (s *State) planAtSites(g *graph.Graph, run *Run, warn func(*diag.Error)) error {
 	r := *run
 	r.Near = s.nearSites(run)
 	if len(r.Feeds)+len(r.AtHub) == 0 { // Whichever site comes, it can be no better placed than this.
@@ -117,7 +126,7 @@ func (s *State) CheckResidency(g *graph.Graph, run *Run) error {
 		for _, table := range g.Tables {
 			site.Nodes[0].Sources = append(site.Nodes[0].Sources, api.Source{Table: table.Name})
 		}
-		return site.refusal(g, Run{Hub: r.Hub, Feeds: []Feed{{Site: site.Name, Tables: ReadTables(g)}}, Near: []string{site.Name}})
+		return site.refusal(g, Run{Hub: r.Hub, Feeds: []Feed{{Site: site.Name, Tables: ReadTables(g)}}, Near: []string{site.Name}}, warn)
 	}
 	passed := map[string]bool{} // Most sites are alike.
 	for _, name := range r.Sites() {
@@ -130,7 +139,7 @@ func (s *State) CheckResidency(g *graph.Graph, run *Run) error {
 		}
 		kind := string(Encode([]any{name == r.Hub, slices.Contains(r.Near, name), r.Tables(name), site.Offered("")}))
 		if !passed[kind] {
-			err := site.refusal(g, own)
+			err := site.refusal(g, own, warn)
 			if hub := s.Site(r.Hub); err != nil && name != r.Hub && sameRegion(hub, site) && !s.inside(hub, site) {
 				return hinted(err, "%s is in region %s only by its own word; if that is so, run `headwater sites trust %[1]s --region %[2]s`", r.Hub, hub.Region)
 			} else if err != nil {
@@ -142,7 +151,7 @@ func (s *State) CheckResidency(g *graph.Graph, run *Run) error {
 	return nil
 }
 
-func (s *Site) refusal(g *graph.Graph, r Run) error {
+func (s *Site) refusal(g *graph.Graph, r Run, warn func(*diag.Error)) error {
 	sources := s.Offered("")
 	options := func(table *graph.Table) option.List { return guard.Announced(g, table, sources) }
 	p, err := r.Plan(g, func(name string) (string, func(*graph.Table) option.List) {
@@ -153,6 +162,9 @@ func (s *Site) refusal(g *graph.Graph, r Run) error {
 	})
 	if err != nil {
 		return err
+	}
+	for _, warning := range p.ResidencyWarnings() {
+		warn(warning)
 	}
 	if guard.Ruled(sources) {
 		for _, table := range s.Reads(p, r.Hub) {
@@ -170,7 +182,8 @@ func (s *Site) Refusal(p *plan.Plan, r *Run, sources []api.Source) error {
 		if task.Site.Name != s.Name || task.Refusal == nil {
 			continue
 		}
-		if r.Hub != s.Name && !slices.Contains(r.Near, s.Name) && bindsToRegion(sources) {
+		if r.Hub != s.Name && !slices.Contains(r.Near, s.Name) && guard.Ruled(sources) &&
+			slices.ContainsFunc(p.Explain().Residency, func(rule plan.ExplainedRule) bool { return rule.BoundTo == residency.Region.String() }) {
 			return hinted(task.Refusal, "if %s is in the region of %s, start that site's nodes with --region-hubs %[1]s", r.Hub, s.Name)
 		}
 		return task.Refusal

@@ -54,3 +54,16 @@ func TestOnlyASiteThatIsTrustedInTheRegionGetsItsReferenceData(t *testing.T) {
 	lyon.Nodes[0].Sources[0].Residency = map[string]string{"residency": "region"}
 	require.Empty(t, insiders(), "to name a hub is to give it values, and not to get any")
 }
+
+func TestASitesRuleWarnsOfSumsThatMayHaveOneRow(t *testing.T) {
+	r := newRig(t, "lyon")
+	r.Site("lyon").Nodes[0].Sources = []api.Source{{Table: "t", Residency: map[string]string{"residency.site-columns": "v"}}}
+	p, _ := r.submit(nil, "CREATE TABLE t (v BIGINT) WITH ('connector' = 'datagen'); SELECT SUM(v) FROM t")
+	g, err := r.graphs.Compile(p.Versions[0].Text)
+	require.NoError(t, err)
+	laid, err := p.Current().Plan(g, nil)
+	require.NoError(t, err)
+	r.WarnOfResidency(p.Current(), g, laid)
+	require.Len(t, laid.Warnings, 1)
+	require.ErrorContains(t, laid.Warnings[0], "the sum of one row is its value")
+}

@@ -103,6 +103,7 @@ func (m *Manager) propose(r *http.Request, old *fleet.Pipeline, in api.Submissio
 	if err != nil {
 		return nil, api.Change{}, err
 	}
+	s.WarnOfResidency(next.Current(), p.Graph, laid)
 	change.Warnings = slices.Concat(c.warnings(laid.Warnings), warnings, misspelt(s, p.Graph), s.Unheard(next.Current(), laid))
 	change.Warnings = append(change.Warnings, next.Unbound(p.Graph, &m.graphs)...)
 	if p.Flow != "" {

@@ -16,6 +16,7 @@ type rules struct {
 	instances instances
 	sources   map[siteTable]boundSource
 	order     []siteTable // Those that are read, as they were first asked for.
+	warnings  []*diag.Error
 }
 
 type siteTable struct {
@@ -176,9 +177,19 @@ func (r *rules) guardSums(send *Step) {
 	case send.SendsPanes():
 		send.Inputs[0].WholePanes = true
 	default:
-		r.plan.Warn(diag.Errorf(send.Node.Pos, "%s is bound to its %s, but %s sends sums of it as rows come, and the sum of one row is its value",
-			tie.Subject(), tie.Reach, send.Node.Title()).WithHint("aggregate in a TUMBLE window, which sends one sum for all of its rows"))
+		warning := diag.Errorf(send.Node.Pos, "%s is bound to its %s, but %s sends sums of it as rows come, and the sum of one row is its value",
+			tie.Subject(), tie.Reach, send.Node.Title()).WithHint("aggregate in a TUMBLE window, which sends one sum for all of its rows")
+		r.warnings = append(r.warnings, warning)
+		r.plan.Warn(warning)
 	}
+}
+
+// ResidencyWarnings returns those of its Warnings that a rule has caused.
+func (p *Plan) ResidencyWarnings() []*diag.Error {
+	if p.rules == nil {
+		return nil
+	}
+	return p.rules.warnings
 }
 
 // borrow returns the labels of a supply's rows, and a mistake if they may not go to a site for a lookup.

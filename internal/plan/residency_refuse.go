@@ -56,7 +56,7 @@ func (r *rules) checkSend(send *Step, readers []*Step) error {
 		}
 		switch part, name := send.Bound.Part(i), send.Schema[i].Name; {
 		case part.Key:
-			return refuse(tie, "group by columns that are not bound, or "+r.stay(tie, reader), "as the key %q of the %s", name, rows)
+			return refuse(tie, "group by columns that are not bound, give each class a COUNT(*) FILTER (WHERE ...), or "+r.stay(tie, reader), "as the key %q of the %s", name, rows)
 		case part.Counted:
 			return refuse(tie, r.countThere(tie), "%s", part.Way)
 		case part.Way != "":
