@@ -20,7 +20,8 @@ type watchedOutbox struct {
 	serial uint64
 }
 
-// reading is a gauge on its way to the child.
+// reading is a gauge on its way to the child. A program outlives its node's build, so its fields are part of
+// the protocol, and new ones go at the end.
 type reading struct {
 	Serial uint64
 	link.Gauge

@@ -220,6 +220,15 @@ func TestNothingIsShedUnasked(t *testing.T) {
 	}
 }
 
+func TestTheLimitForSheddingNeedsAUnit(t *testing.T) {
+	g, err := sql.Compile(&diag.Source{Name: "p.sql", Text: `CREATE TABLE t (id INT) WITH ('connector' = 'datagen', 'scan.shed-after' = '30'); SELECT * FROM t`})
+	require.NoError(t, err)
+	p, err := plan.New(g, topology.Single(), plan.Auto)
+	require.NoError(t, err)
+	_, err = Prepare(p, Options{Host: catalog.NewHost(nil, io.Discard, os.LookupEnv), RejectsDir: t.TempDir()})
+	require.ErrorContains(t, err, "option 'scan.shed-after' has no unit")
+}
+
 func TestASiteShedsWhileItsOutboxIsFull(t *testing.T) {
 	t.Parallel()
 	layout := strings.Replace(twoSpokes, "t: {}", "t: {rows-per-second: 200000, scan.shed-after: 100ms}", 1)
@@ -259,6 +268,7 @@ func TestWhatIsShedLeavesTheIntakeLogWhileThereIsNoRoom(t *testing.T) {
 					return err == nil && answer.Body.Close() == nil && answer.StatusCode == http.StatusNoContent
 				})
 			}
+			eventually(t, func() bool { return name == "in a sink" || run.tasks[0].Status().Blocked == "its outbox is nearly full" })
 			mend()
 			run.sites.network.Heal("a")
 			run.sites.redial("a")

@@ -58,7 +58,7 @@ func (t *Task) configureSource(step *plan.Step, op *graph.Scan) (*scan, error) {
 	})
 	s.maxFuture = table.Options.Duration("scan.watermark.max-future", -1)
 	s.idleTimeout = table.Options.Duration("scan.watermark.idle-timeout", 0)
-	s.shedder.limit = table.Options.Duration(shedOption, 0)
+	s.shedder.limit = shedLimit(table.Options)
 	return s, table.Options.Err()
 }
 

@@ -48,10 +48,11 @@ func (s *sender) behind() bool {
 	return g.Down || float64(g.Unsent+int64(s.pendingBytes)) > lead
 }
 
-// crowded reports whether the outbox has no more room than the frames of a task that takes no rows may need.
-func (s *sender) crowded() bool {
+// crowded reports whether the backlog and so many more bytes would leave the outbox only its spare room.
+// Any goroutine may call it.
+func (s *sender) crowded(bytes int) bool {
 	g := s.outbox.Gauge()
-	return g.Limit > 0 && g.Stored+int64(s.pendingBytes+s.backlog.Bytes()) >= g.Limit-g.Limit/spareShare
+	return g.Limit > 0 && g.Stored+s.held.Load()+int64(bytes) >= g.Limit-g.Limit/spareShare
 }
 
 // gauge is the outbox's, with all that is on its way there.

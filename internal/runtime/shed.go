@@ -9,6 +9,7 @@ import (
 	"github.com/headwater/headwater/internal/codec"
 	"github.com/headwater/headwater/internal/connector"
 	"github.com/headwater/headwater/internal/human"
+	"github.com/headwater/headwater/internal/option"
 	"github.com/headwater/headwater/internal/progress"
 )
 
@@ -63,6 +64,15 @@ type spell struct {
 	began, last time.Time
 	from, to    progress.Time
 	timer       *time.Timer
+}
+
+// shedLimit refuses a bare number. That would be milliseconds, and a user who meant seconds would lose rows.
+func shedLimit(options *option.Reader) time.Duration {
+	limit := options.Duration(shedOption, 0)
+	if _, hasUnit := option.ParseDuration(options.String(shedOption, "")); limit > 0 && !hasUnit {
+		options.Fail(shedOption, "has no unit", "give a length of time, such as '500 ms' or '30 s'")
+	}
+	return limit
 }
 
 // judge decides on a block that has just been read from c, which the caller has claimed.
@@ -186,7 +196,18 @@ func (t *Task) lacksRoom(in input) bool {
 	d.mu.Lock()
 	owes, mayShed := len(d.tolls) > 0, d.mayShed(d.front())
 	d.mu.Unlock()
-	return !owes && (t.backedUp(in) || mayShed && !t.stopping.Load() && slices.ContainsFunc(t.senders, (*sender).crowded))
+	crowded := slices.ContainsFunc(t.senders, func(s *sender) bool { return s.crowded(s.pendingBytes) })
+	return !owes && (t.backedUp(in) || mayShed && crowded && !t.stopping.Load())
+}
+
+// heldUp returns for how long the task has taken no rows, if it has some that it may shed.
+func (d *shedder) heldUp(now time.Time) time.Duration {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !d.mayShed(d.head) {
+		return 0
+	}
+	return now.Sub(d.takenAt)
 }
 
 // charge adds a block to its split's toll.

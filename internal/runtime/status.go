@@ -182,6 +182,11 @@ func (t *Task) blocked(now time.Time) (why string, since time.Duration) {
 		if since := s.busy.elapsed(now); since >= blockedAfter {
 			return "its outbox is full", since
 		}
+		for _, scan := range t.scans {
+			if since := scan.shedder.heldUp(now); since >= blockedAfter && s.crowded(0) {
+				return "its outbox is nearly full", since
+			}
+		}
 	}
 	if since := t.appending.elapsed(now); since >= blockedAfter {
 		return "the site's store is not taking its checkpoint", since
