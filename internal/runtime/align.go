@@ -18,6 +18,7 @@ const (
 // nextInput gives the inputs turns. Once state is large it passes over those that are ahead, whose
 // rows would only add to it: they wait in their files or their inbox.
 func (t *Task) nextInput() input {
+	t.noteRoom()
 	t.aligning = t.stateBytes()-t.lastingBytes() > t.alignBytes()
 	if t.aligning {
 		t.survey()

@@ -79,7 +79,7 @@ const (
 	tagShare // Which rows count. The reader starts, or goes on after tagHold.
 	tagHold  // It is to send all that it has, and wait.
 	tagStop
-	tagPace // Whether the task is paused, and whether it is aligning. It comes alone.
+	tagPace // Whether the task is paused, aligning, and crowded. It comes alone.
 
 	// To a shard, which answers tagAdvance, tagSave, tagLoad and tagMeasure.
 	tagItems

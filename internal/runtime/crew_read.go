@@ -182,7 +182,8 @@ func (sc *scout) listen() {
 			sc.running.fail(err)
 		case tag(r.Uint()) == tagPace:
 			sc.Pause(r.Bool())
-			if sc.aligned.Store(r.Bool()); r.Err() != nil {
+			sc.aligned.Store(r.Bool())
+			if sc.crowded.set(r.Len() > 0 && r.Bool()); r.Err() != nil { // An older owner does not say.
 				sc.running.fail(badOrder(r.Err()))
 			}
 		default:
@@ -227,7 +228,7 @@ func (sc *scout) loop() error {
 func (sc *scout) work() (wait time.Duration, err error) {
 	s := sc.scan
 	s.align(sc.aligned.Load())
-	if s.ready() {
+	if s.ready() && !sc.lacksRoom(s) {
 		err = s.consume()
 	} else if wait = time.Hour; sc.live {
 		wait = quietEvery

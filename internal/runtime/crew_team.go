@@ -29,10 +29,13 @@ type team struct {
 	added   []*split          // Those that the checkpoint did not know.
 	buds    map[string]*split // Those of live nodes, by the node that alone has each, or "".
 
-	live, piped     bool // Whether any node's source is live, and whether any is a pipe.
-	held, stopped   bool
-	paused, aligned bool // As the readers last heard.
+	live, piped   bool // Whether any node's source is live, and whether any is a pipe.
+	held, stopped bool
+	tempo         tempo // As the readers last heard.
 }
+
+// tempo is what the owner's task asks of its readers.
+type tempo struct{ paused, aligned, crowded bool }
 
 // hand is the conversation with one reader, and what that last said of itself.
 type hand struct {
@@ -179,6 +182,7 @@ func (tm *team) start(context.Context, *group) {
 		}
 		tm.outlets = append(tm.outlets, o)
 	}
+	tm.putTempo()
 	tm.deal()
 	for _, h := range tm.hands {
 		for _, was := range tm.gone {
@@ -235,17 +239,21 @@ func (tm *team) hold() error {
 
 // steer tells the readers what has changed.
 func (tm *team) steer() {
-	if paused, aligned := tm.task.paused(), tm.aligning(); paused != tm.paused || aligned != tm.aligned {
-		tm.paused, tm.aligned = paused, aligned
-		tm.order(func(h *hand) {
-			w := h.put(tagPace)
-			w.Bool(paused)
-			w.Bool(aligned)
-		})
-	}
-	if tm.held {
+	if tm.putTempo(); tm.held {
 		tm.held = false
 		tm.order(tm.putShare)
+	}
+}
+
+func (tm *team) putTempo() {
+	if now := (tempo{tm.task.paused(), tm.aligning(), tm.task.crowded.running()}); now != tm.tempo {
+		tm.tempo = now
+		tm.order(func(h *hand) {
+			w := h.put(tagPace)
+			w.Bool(now.paused)
+			w.Bool(now.aligned)
+			w.Bool(now.crowded)
+		})
 	}
 }
 

@@ -90,3 +90,25 @@ func TestShedRowsCountOnceThroughASwitch(t *testing.T) {
 		requireAccounted(t, dir, map[string]*testRun{"v1": old, "v2": next})
 	})
 }
+
+func TestAFullOutboxGetsNoRowsThatMayBeShed(t *testing.T) {
+	eachSeed(t, 2, func(t *testing.T, seed uint64, r *rand.Rand) {
+		dir := t.TempDir()
+		run := newFloodedRun(t, r, dir, "v1")
+		if seed%2 == 1 {
+			withCrew(run).on(crewOf("n1", "n1", "n2"))
+		}
+		var stats *runtime.Stats
+		var read int64
+		run.stores["a-0"] = &taskStore{full: func() bool {
+			full := stats.Shed.Load() < floodRows/2
+			if full {
+				read = stats.Read.Load()
+			}
+			return full
+		}}
+		run.read("a", lineByLine(turn{act: func(task *runtime.Task) { stats = &task.Stats }}))
+		require.Zero(t, read)
+		requireAccounted(t, dir, map[string]*testRun{"v1": run})
+	})
+}

@@ -20,10 +20,11 @@ type taskStore struct {
 	outbox         [][]byte
 	down           func() bool // If not nil, it says whether the link is down.
 	bytesPerSecond float64
+	full           func() bool // If not nil, it says whether the outbox is.
 }
 
 func (s *taskStore) clone() *taskStore {
-	return &taskStore{slices.Clone(s.records), slices.Clone(s.outbox), s.down, s.bytesPerSecond}
+	return &taskStore{slices.Clone(s.records), slices.Clone(s.outbox), s.down, s.bytesPerSecond, s.full}
 }
 
 // faultyLog fails one append, either before or after storing it.
@@ -65,6 +66,9 @@ func (o memoryOutbox) Append(_ context.Context, after uint64, frame []byte) (uin
 
 func (o memoryOutbox) Rebase() (uint64, error) { return uint64(len(o.outbox)), nil }
 func (o memoryOutbox) Gauge() wire.Gauge {
+	if o.full != nil && o.full() {
+		return wire.Gauge{Down: true, Stored: 1, Limit: 1}
+	}
 	return wire.Gauge{Down: o.down != nil && o.down(), BytesPerSecond: o.bytesPerSecond}
 }
 func (memoryOutbox) Watch(func()) {}

@@ -48,11 +48,10 @@ func (s *sender) behind() bool {
 	return g.Down || float64(g.Unsent+int64(s.pendingBytes)) > lead
 }
 
-// crowded reports whether the backlog and so many more bytes would leave the outbox only its spare room.
-// Any goroutine may call it.
-func (s *sender) crowded(bytes int) bool {
+// crowded reports whether the outbox would have only its spare room, once it had all that is on its way there.
+func (s *sender) crowded() bool {
 	g := s.outbox.Gauge()
-	return g.Limit > 0 && g.Stored+s.held.Load()+int64(bytes) >= g.Limit-g.Limit/spareShare
+	return g.Limit > 0 && g.Stored+int64(s.pendingBytes+s.backlog.Bytes()) >= g.Limit-g.Limit/spareShare
 }
 
 // gauge is the outbox's, with all that is on its way there.

@@ -184,9 +184,13 @@ func (d *shedder) mayShed(s *slot) bool {
 	return !d.halted && s != nil && s.decoded.Load() && !s.peeked && !s.since.IsZero() && s.split.sheds.Load()
 }
 
-// lacksRoom reports whether in must wait for a sink or an outbox. A task that waited at a full outbox
-// would take no checkpoint, and its sources would keep all that it sheds. So rows that may be shed stop
-// short of that, and tolls wait for nothing.
+// noteRoom finds out whether an outbox is crowded. A task that waited at a full one would take no
+// checkpoint, and its sources would keep all that it sheds. So rows that may be shed stop short of that.
+func (t *Task) noteRoom() {
+	t.crowded.set(!t.stopping.Load() && slices.ContainsFunc(t.senders, (*sender).crowded))
+}
+
+// lacksRoom reports whether in must wait for a sink or an outbox. Tolls wait for nothing.
 func (t *Task) lacksRoom(in input) bool {
 	s, scans := in.(*scan)
 	if !scans || s.shedder.limit == 0 {
@@ -196,18 +200,7 @@ func (t *Task) lacksRoom(in input) bool {
 	d.mu.Lock()
 	owes, mayShed := len(d.tolls) > 0, d.mayShed(d.front())
 	d.mu.Unlock()
-	crowded := slices.ContainsFunc(t.senders, func(s *sender) bool { return s.crowded(s.pendingBytes) })
-	return !owes && (t.backedUp(in) || mayShed && crowded && !t.stopping.Load())
-}
-
-// heldUp returns for how long the task has taken no rows, if it has some that it may shed.
-func (d *shedder) heldUp(now time.Time) time.Duration {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if !d.mayShed(d.head) {
-		return 0
-	}
-	return now.Sub(d.takenAt)
+	return !owes && (t.backedUp(in) || mayShed && t.crowded.running())
 }
 
 // charge adds a block to its split's toll.

@@ -113,6 +113,17 @@ type stopwatch struct{ since atomic.Int64 }
 func (w *stopwatch) start() { w.since.Store(time.Now().UnixNano()) }
 func (w *stopwatch) stop()  { w.since.Store(0) }
 
+func (w *stopwatch) running() bool { return w.since.Load() != 0 }
+
+// set stops it, or starts it unless it is running.
+func (w *stopwatch) set(running bool) {
+	if !running {
+		w.stop()
+	} else if !w.running() {
+		w.start()
+	}
+}
+
 // elapsed is zero while there is no call.
 func (w *stopwatch) elapsed(now time.Time) time.Duration {
 	if since := w.since.Load(); since != 0 {
@@ -182,11 +193,9 @@ func (t *Task) blocked(now time.Time) (why string, since time.Duration) {
 		if since := s.busy.elapsed(now); since >= blockedAfter {
 			return "its outbox is full", since
 		}
-		for _, scan := range t.scans {
-			if since := scan.shedder.heldUp(now); since >= blockedAfter && s.crowded(0) {
-				return "its outbox is nearly full", since
-			}
-		}
+	}
+	if since := t.crowded.elapsed(now); since >= blockedAfter && t.Stats.Shed.Load() > 0 {
+		return "its outbox is nearly full", since
 	}
 	if since := t.appending.elapsed(now); since >= blockedAfter {
 		return "the site's store is not taking its checkpoint", since

@@ -61,6 +61,7 @@ type Task struct {
 	appending stopwatch
 	consuming stopwatch
 	borrowing stopwatch
+	crowded   stopwatch            // It runs while an outbox is.
 	awaited   atomic.Pointer[loan] // The table that it cannot start without, or nil.
 	announced bool                 // The commit in flight owns it.
 
@@ -193,6 +194,7 @@ func (t *Task) work() (err error) {
 	if err := t.greet(); err != nil {
 		return err
 	}
+	t.noteRoom()
 	for _, in := range t.inputs {
 		in.start(t.ctx, &t.running)
 	}
