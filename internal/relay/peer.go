@@ -72,11 +72,16 @@ func (s *Station) read(p *peer, data []byte) error {
 
 // lose stops counting on a peer until it is heard from.
 func (s *Station) lose(p *peer) error {
-	if !p.down {
-		p.sent++ // It will see a gap.
-	}
-	p.down, p.asked, p.tried = true, time.Time{}, s.now
+	p.asked, p.tried = time.Time{}, s.now
 	p.ready, p.saving, p.unsaved = nil, nil, nil
+	if p.down { // It has no loans, but those that it has said in its goodbye have arrived.
+		for _, st := range s.streams {
+			st.part(p.site)
+		}
+		return nil
+	}
+	p.down = true
+	p.sent++ // It will see a gap.
 	return s.each(func(st *Stream) error { return st.reset(p.site, true) })
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/graph"
+	"github.com/headwater/headwater/internal/post"
 	"github.com/headwater/headwater/internal/progress"
 )
 
@@ -203,6 +204,22 @@ func TestABusyPointDoesNotVouchForLoansThatHaveLongLeft(t *testing.T) {
 	w.hub.ledger.Send = func(string, []byte) {}
 	w.run(maxPatience*3/2, nil, nil)
 	require.Positive(t, w.sites[1].stream.counts.Resent)
+}
+
+func TestAPointThatHasSaidGoodbyeCostsNoRepeatsWhenItsLinkCloses(t *testing.T) {
+	w := newWorld(t, 1, 2, 2, 5, graph.AllToOne)
+	w.start()
+	point, origin, send := w.sites[0], w.sites[1], w.hub.ledger.Send
+	w.hub.ledger.Send = func(to string, letter []byte) {
+		if to == point.name { // The origin's receipts are slow.
+			send(to, letter)
+		}
+	}
+	w.run(maxPatience/2, nil, func() bool { return point.finished })
+	w.run(time.Second/10, nil, nil)
+	require.NoError(t, origin.station.Handle(w.now, post.Event{Kind: post.Lost, Site: point.name}))
+	require.Positive(t, origin.stream.counts.Lent)
+	require.Zero(t, origin.stream.counts.Resent)
 }
 
 func onePartial() *batch.Batch {
