@@ -124,6 +124,9 @@ func (r *receiver) tell(b *breach) {
 		if b.ordered {
 			span = t.spanText(b.reached, r.resumedAt(b.reached))
 		}
+		if slices.ContainsFunc(r.accounts, func(a *account) bool { return !a.Idle() }) {
+			span += ", and those of any sites whose partials it had merged"
+		}
 		t.notice("%s lost, so results may lack some of its rows%s", lost, span)
 		return
 	}
