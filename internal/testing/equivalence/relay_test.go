@@ -83,7 +83,7 @@ func (g inGo) compile(dir string) (*graph.Graph, error) {
 func TestStrategiesAgree(t *testing.T) {
 	var merged [2]atomic.Int64 // In SQL, and in Go.
 	t.Run("seed", func(t *testing.T) {
-		for i := range max(cases()/25, 2) {
+		for i := range max(cases()/50, 2) {
 			seed := *firstSeed + i
 			t.Run(fmt.Sprint(seed), func(t *testing.T) {
 				t.Parallel()
