@@ -220,7 +220,7 @@ func (s *State) Unheard(r *Run, laid *plan.Plan) []api.Error {
 				strangers = append(strangers, site.Name)
 			}
 		}
-		const listen = "start one or more with --listen HOST:PORT"
+		const listen = "start one or more with --region-listen HOST:PORT"
 		switch deaf := !slices.ContainsFunc(pool, (*Site).listens); {
 		case circles(laid.Graph.Settings.Strategy, members) == nil:
 		case len(strangers) > 0:

@@ -84,7 +84,7 @@ func holderOf(c link.Caller) identity.Holder {
 func (b *neighbours) listen() (*gate.Server, error) {
 	n := b.node
 	port, err := gate.Listen(gate.Config{
-		Listen: n.settings.Listen, Credential: n.self.credential, Log: func(message string) { n.log.Warn("port: " + message) },
+		Listen: n.settings.RegionListen, Credential: n.self.credential, Log: func(message string) { n.log.Warn("port: " + message) },
 		Link: func(conn net.Conn, h identity.Holder) {
 			if links := b.links.Load(); links != nil {
 				links.Serve(conn, link.Caller{Site: h.Site, Node: h.Node, Key: h.Key})
@@ -94,7 +94,7 @@ func (b *neighbours) listen() (*gate.Server, error) {
 		},
 	})
 	if err != nil {
-		return nil, diag.Errorf(diag.Pos{}, "cannot listen on %s: %v", n.settings.Listen, err).WithHint("give --listen another address, or leave it out")
+		return nil, diag.Errorf(diag.Pos{}, "cannot listen on %s: %v", n.settings.RegionListen, err).WithHint("give --region-listen another address, or leave it out")
 	}
 	return port, nil
 }
@@ -108,7 +108,7 @@ func (b *neighbours) serve(s *site.Site) (stop func(), err error) {
 		return nil, err
 	}
 	b.links.Store(links)
-	n.log.Info("listening on " + n.settings.Listen + " for the other sites of the region")
+	n.log.Info("listening on " + n.settings.RegionListen + " for the other sites of the region")
 	if a := n.agent.Assignment(); a != nil && !a.Site.Trusted() {
 		n.log.Warn("no site will use this port until an operator has confirmed this one's --region with `headwater sites trust`")
 	}
@@ -148,8 +148,8 @@ func (h hubs) DialNeighbour(ctx context.Context, name string) (net.Conn, error) 
 func (n *node) reach(hub bool) (r fleet.Reach) {
 	s, plain := n.settings, nodeconfig.Default()
 	r.UplinkBitsPerSecond = s.Allowance.RateCap
-	if s.Listens && !hub {
-		r.RegionAddresses = s.Advertise
+	if !hub {
+		r.RegionAddresses = s.RegionAdvertise
 	}
 	if s.UplinkCost != plain.UplinkCost {
 		r.UplinkCost = &s.UplinkCost

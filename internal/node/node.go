@@ -145,7 +145,7 @@ func (n *node) work(ctx context.Context) (err error) {
 			return err
 		}
 		defer n.port.close()
-	} else if n.settings.Listens {
+	} else if n.settings.RegionListen != "" {
 		port, err := n.neighbours.listen()
 		if err != nil {
 			return err

@@ -90,7 +90,7 @@ func (n *node) useStore(ctx context.Context) (err error) {
 			return err
 		}
 		defer stop()
-	} else if n.settings.Listens {
+	} else if n.settings.RegionListen != "" {
 		stop, err := n.neighbours.serve(s)
 		if err != nil {
 			return err

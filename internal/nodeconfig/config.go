@@ -22,9 +22,11 @@ type Config struct {
 	DataDir string // Absolute.
 	WorkDir string // Absolute. A pipeline's relative paths start here.
 
-	Listen    string   // A hub's port, or a spoke's for the other sites of its region.
+	Listen    string   // A hub's port.
 	Advertise []string // Where others reach Listen.
-	Listens   bool     // Listen was given, without which a spoke has no port.
+	// RegionListen and RegionAdvertise are a spoke's, for the other sites of its region. Both are set, or neither.
+	RegionListen    string
+	RegionAdvertise []string
 	// PeerListen and PeerAdvertise are for the site's other nodes. Both are set, or neither.
 	PeerListen, PeerAdvertise string
 

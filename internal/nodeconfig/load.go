@@ -192,18 +192,19 @@ func (s *setting) apply(c *Config, values []value) *diag.Error {
 
 // reconcile refuses settings that contradict each other, and derives the advertised addresses.
 func reconcile(c *Config, given layer) *diag.Error {
-	c.Listens = given["listen"] != nil
+	for _, flag := range []string{"listen", "advertise", "certificate-life"} {
+		if c.Tier == topology.Spoke && given[flag] != nil {
+			return given[flag][0].errorf("is for a hub, and this node is a spoke").
+				WithHint("leave it out: a spoke dials out, and listens for its region only with --region-listen")
+		}
+	}
 	switch {
-	case c.Tier == topology.Spoke && given["certificate-life"] != nil:
-		return given["certificate-life"][0].errorf("is for a hub, and this node is a spoke").WithHint("leave it out")
-	case c.Tier == topology.Spoke && !c.Listens && c.Advertise != nil:
-		return given["advertise"][0].errorf("is set, but by default a spoke does not listen").WithHint("add --listen %s", onAllInterfaces(c.Advertise[0]))
 	case c.Proxy != nil && !c.ProxyFromEnv && !c.WebSocket && given["websocket"] != nil:
 		return given["websocket"][0].errorf("is false, but a proxy is always crossed inside a WebSocket").WithHint("leave it out")
 	case c.PeerListen == "" && c.PeerAdvertise != "":
 		return given["peer-advertise"][0].errorf("is set, but peer-listen is not").WithHint("add --peer-listen %s", onAllInterfaces(c.PeerAdvertise))
 	case given["listen"] == nil && c.Advertise != nil && !slices.ContainsFunc(c.Advertise, IsLoopback):
-		return given["advertise"][0].errorf("is set, but by default a hub listens only on %s, and a spoke not at all", c.Listen).
+		return given["advertise"][0].errorf("is set, but by default a hub listens only on %s", c.Listen).
 			WithHint("add --listen %s, or the address to which a tunnel forwards", onAllInterfaces(c.Advertise[0]))
 	case c.Advertise == nil && isWildcard(c.Listen):
 		return unadvertised(given["listen"][0], c.Listen, "advertise")
@@ -216,6 +217,23 @@ func reconcile(c *Config, given layer) *diag.Error {
 		c.Advertise = []string{c.Listen}
 	}
 	c.PeerAdvertise = cmp.Or(c.PeerAdvertise, c.PeerListen)
+	return reconcileRegion(c, given)
+}
+
+func reconcileRegion(c *Config, given layer) *diag.Error {
+	switch listen := given["region-listen"]; {
+	case listen == nil && c.RegionAdvertise != nil:
+		return given["region-advertise"][0].errorf("is set, but region-listen is not").WithHint("add --region-listen %s", onAllInterfaces(c.RegionAdvertise[0]))
+	case listen == nil:
+	case c.Tier == topology.Hub:
+		return listen[0].errorf("is for a spoke, and this node is a hub").WithHint("leave it out: its region reaches it at --listen")
+	case c.PeerListen != "" && overlap(c.RegionListen, c.PeerListen):
+		return listen[0].errorf("has the port of peer-listen, %s", c.PeerListen).WithHint("give it a port of its own")
+	case c.RegionAdvertise == nil && isWildcard(c.RegionListen):
+		return unadvertised(listen[0], c.RegionListen, "region-advertise")
+	case c.RegionAdvertise == nil:
+		c.RegionAdvertise = []string{c.RegionListen}
+	}
 	return nil
 }
 

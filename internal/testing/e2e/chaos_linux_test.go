@@ -85,7 +85,7 @@ func (f *fleet) startChaosFleet() (sites []string) {
 	var members []*node
 	for i := range 3 {
 		n := f.join("big", fmt.Sprint("n", i+1), "--source", "readings", "--shared-sources", "readings", "--region", "eu")
-		n.args = append(n.args, "--peer-listen", n.address(peerPort), "--listen", n.address(hubPort))
+		n.args = append(n.args, "--peer-listen", n.address(peerPort), "--region-listen", n.address(hubPort))
 		f.awaitOnline(n.start())
 		members = append(members, n)
 	}
@@ -94,11 +94,11 @@ func (f *fleet) startChaosFleet() (sites []string) {
 	for i, region := range []string{"eu", "eu", "eu", "eu", "us"} {
 		n := f.join(fmt.Sprint("s", i+1), "node1", "--source", "readings", "--region", region)
 		if i < 3 {
-			n.args = append(n.args, "--listen", n.address(hubPort))
+			n.args = append(n.args, "--region-listen", n.address(hubPort))
 		}
 		if i < 2 && n.wires != nil {
 			w := f.newWire(n.address(hubPort))
-			n.wires, n.args = append(n.wires, w), append(n.args, "--advertise", w.address)
+			n.wires, n.args = append(n.wires, w), append(n.args, "--region-advertise", w.address)
 		}
 		f.awaitOnline(n.start())
 		sites = append(sites, n.site)

@@ -94,7 +94,7 @@ func TestARegionMergesItsPartialsAndOutlastsItsPoints(t *testing.T) {
 		if site == "oslo" {
 			n.token = r.token("--site", site)
 		} else {
-			n.args = append(n.args, "--listen", n.address(hubPort))
+			n.args = append(n.args, "--region-listen", n.address(hubPort))
 		}
 		r.spokes = append(r.spokes, n.start())
 		r.halves(n)

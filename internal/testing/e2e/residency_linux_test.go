@@ -176,7 +176,7 @@ func TestNoBoundValueReachesANeighbour(t *testing.T) {
 	}
 	bern, port := spokes[0], spokes[0].address(hubPort)
 	way := spokes[1].tapWay(tap, bern, port, spokes[1].credential().NeighbourTLS("bern", func(identity.Holder) error { return nil }))
-	bern.args = append(bern.args, "--listen", port, "--advertise", way)
+	bern.args = append(bern.args, "--region-listen", port, "--region-advertise", way)
 	f.awaitOnline(bern.kill().start())
 
 	text := `SET 'wan.strategy' = 'all-to-one';` + fmt.Sprintf(clinicTable, "") + `SELECT ward, COUNT(name) AS n, SUM(number) AS total, AVG(dose) AS dose` + byMinute + `, ward;`
