@@ -234,7 +234,7 @@ func (q *queue) pieceBytes() int {
 	if q.coarse {
 		return MaxRequestBytes
 	}
-	return max(min(q.window.pieceBytes(), q.meter.PieceBytes()), minPieceBytes)
+	return min(q.window.pieceBytes(), max(q.meter.PieceBytes(), minPieceBytes))
 }
 
 // cut takes a piece off a lane's first job.

@@ -19,14 +19,28 @@ const (
 	queueDelay = 250 * time.Millisecond
 	// growDelay is the longest reply after which it grows.
 	growDelay = 3 * time.Second
+	// A window that has shrunk to starvedBytes probes, and goes on with that while the delay that it found lasts.
+	starvedBytes = 8 << 10
+	// Probes are probeSpacing round trips apart, and at least minProbeGap; or idleProbeGap, if the last found nothing.
+	probeSpacing = 20
+	minProbeGap  = 10 * time.Second
+	idleProbeGap = time.Minute
+	probeBytes   = 16
 )
 
 // window bounds the bytes on their way in one direction, so that a small ask never waits long behind
 // them. It follows delay, not loss, like TCP Vegas (Brakmo, O'Malley and Peterson, 1994).
+//
+// Such a window would starve behind a delay that is not its own, as when something else fills the line.
+// So one that has shrunk now and then lets the link drain, and times a tiny piece, as BBR does (Cardwell, Cheng,
+// Gunn, Hassas Yeganeh and Jacobson, ACM Queue 2016).
 type window struct {
 	limit           int
 	bytes, requests int
 	fastest         time.Duration // The shortest round trip seen, or 0.
+	base            time.Duration // The same, since the last probe began.
+	probing         bool          // The next request is a probe, or the one on its way.
+	probed          time.Time
 }
 
 func newWindow(hint topology.Link) window {
@@ -38,11 +52,16 @@ func newWindow(hint topology.Link) window {
 	return window{limit: int(min(max(bytes, minWindowBytes), maxWindowBytes))}
 }
 
-func (w *window) hasRoom() bool { return w.bytes < w.limit && w.requests < MaxRequests }
+func (w *window) hasRoom() bool {
+	return w.requests == 0 || !w.probing && w.bytes+minPieceBytes <= w.limit && w.requests < MaxRequests
+}
 
 // pieceBytes returns the most that one request should have.
 func (w *window) pieceBytes() int {
-	if w.limit >= pairBytes {
+	switch {
+	case w.probing:
+		return probeBytes
+	case w.limit >= pairBytes:
 		return MaxRequestBytes
 	}
 	return w.limit / 2
@@ -52,10 +71,12 @@ func (w *window) pieceBytes() int {
 func (w *window) enter(bytes int) (leave func(served bool) (took time.Duration)) {
 	w.bytes += bytes
 	w.requests++
-	began, flight, pressed := time.Now(), w.bytes, 2*w.bytes >= w.limit
+	began, flight, pressed, probe := time.Now(), w.bytes, 2*w.bytes >= w.limit, w.probing
 	return func(served bool) time.Duration {
 		took := time.Since(began)
-		if served {
+		if served && probe {
+			w.base, w.probing, w.probed = took, false, time.Now()
+		} else if served {
 			w.adapt(bytes, flight, took, pressed)
 		}
 		w.bytes -= bytes
@@ -69,12 +90,13 @@ func (w *window) enter(bytes int) (leave func(served bool) (took time.Duration))
 func (w *window) adapt(bytes, flight int, took time.Duration, pressed bool) {
 	delay := took - w.fastest
 	w.observe(took)
+	long := took > 2*w.base+queueDelay
 	switch {
-	case took > 2*w.fastest+queueDelay:
+	case long:
 		w.limit -= bytes / 2
-	case pressed && took < w.fastest+queueDelay:
+	case pressed && took < w.base+queueDelay:
 		w.limit += bytes
-	case pressed && took < growDelay+w.fastest/2:
+	case pressed && took < growDelay+w.base/2:
 		w.limit += bytes / 3
 	}
 	floor := minWindowBytes
@@ -84,11 +106,21 @@ func (w *window) adapt(bytes, flight int, took time.Duration, pressed bool) {
 		floor = max(floor, int(min(rate*floorDelay.Seconds(), pairBytes)))
 	}
 	w.limit = min(max(w.limit, floor), maxWindowBytes)
+	switch since := time.Since(w.probed); {
+	case w.probing || since < probeSpacing*w.base:
+	case w.base > w.fastest+queueDelay:
+		w.probing = since > minProbeGap
+	default:
+		w.probing = long && w.limit <= starvedBytes && since > idleProbeGap
+	}
 }
 
 // observe takes a round trip.
 func (w *window) observe(took time.Duration) {
 	if w.fastest == 0 || took < w.fastest {
 		w.fastest = max(took, 1)
+	}
+	if w.base == 0 || took < w.base {
+		w.base = max(took, 1)
 	}
 }

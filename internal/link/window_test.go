@@ -77,6 +77,38 @@ func TestWindowFillsALinkWithLittleQueue(t *testing.T) {
 	}
 }
 
+// TestWindowOutlastsADelayThatIsNotItsOwn plays a line on which something else keeps a long queue for a time.
+func TestWindowOutlastsADelayThatIsNotItsOwn(t *testing.T) {
+	for _, bytesPerSecond := range []int{1250, 8e3, 250e3} {
+		for _, delay := range []time.Duration{700 * time.Millisecond, 1200 * time.Millisecond, 2500 * time.Millisecond} {
+			t.Run(fmt.Sprint(bytesPerSecond, "B/s,", delay), func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					const usual, span = 40 * time.Millisecond, 5 * time.Minute
+					q, w := newQueue(topology.Link{}, nil), &wire{bytesPerSecond: bytesPerSecond}
+					q.observe(usual)
+					play := func(roundTrip, span time.Duration) (share float64, longest time.Duration) {
+						w.mu.Lock()
+						w.roundTrip, w.longest, w.carried = roundTrip, 0, nil
+						w.mu.Unlock()
+						w.fill(t, q, "c", topology.Normal, 1+bytesPerSecond*int(span.Seconds())/partBytes, partBytes)
+						time.Sleep(span)
+						w.mu.Lock()
+						defer w.mu.Unlock()
+						return float64(w.carried["c"]) / span.Seconds() / float64(bytesPerSecond), w.longest
+					}
+					share, _ := play(delay, span)
+					play(usual, span/3)
+					_, longest := play(usual, span/10)
+					q.close(ErrClosed)
+					time.Sleep(time.Minute)
+					require.Greater(t, share, 0.6)
+					require.Less(t, longest, 2*time.Second, "once the delay is over")
+				})
+			})
+		}
+	}
+}
+
 func TestLanesShareALinkByPriorityAndBytes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q, w := newQueue(topology.Link{}, nil), &wire{bytesPerSecond: 500e3, roundTrip: 50 * time.Millisecond}
