@@ -102,7 +102,10 @@ func (w *window) adapt(bytes, flight int, took time.Duration, pressed bool) {
 	floor := minWindowBytes
 	if bytes >= minPieceBytes { // A smaller one says too little of the link's rate.
 		// The link has carried the whole flight in a round trip, and this request in what that was longer.
-		rate := max(float64(flight)/max(took, 1).Seconds(), float64(bytes)/max(2*delay, 1).Seconds())
+		rate := float64(flight) / max(took, 1).Seconds()
+		if delay > 0 { // Otherwise the round trip was wrong, as that of a hello to a busy hub is.
+			rate = max(rate, float64(bytes)/(2*delay).Seconds())
+		}
 		floor = max(floor, int(min(rate*floorDelay.Seconds(), pairBytes)))
 	}
 	w.limit = min(max(w.limit, floor), maxWindowBytes)

@@ -109,6 +109,15 @@ func TestWindowOutlastsADelayThatIsNotItsOwn(t *testing.T) {
 	}
 }
 
+func TestASlowHelloDoesNotMakeAThinLinkSeemFast(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q, w := newQueue(topology.Link{}, nil), &wire{bytesPerSecond: 8e3, roundTrip: 40 * time.Millisecond}
+		q.observe(time.Second)
+		<-w.fill(t, q, "c", topology.Normal, 20, partBytes).Done
+		require.Less(t, w.longest, 2*time.Second)
+	})
+}
+
 func TestLanesShareALinkByPriorityAndBytes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q, w := newQueue(topology.Link{}, nil), &wire{bytesPerSecond: 500e3, roundTrip: 50 * time.Millisecond}
