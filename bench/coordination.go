@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -124,7 +125,7 @@ func (m *model) measure(ctx context.Context, w *coordination.Workload, capacity 
 			o, err := w.Headwater(graph.Settings{Strategy: strategy, MaxStaleness: staleness}, capacity)
 			return row(fmt.Sprintf("%s, %g s", name, staleness.Seconds()), o), errors.Join(err, ctx.Err())
 		}
-		curve := chart.Line{Name: []string{"Ours", "Ours, oblivious"}[i], Colour: i, Dotted: true}
+		curve := chart.Line{Name: []string{"Headwater", "Headwater, alone"}[i], Colour: i, Dotted: true}
 		for _, burst := range bursts {
 			r, err := ours(time.Duration(burst / capacity * float64(time.Second)))
 			if err != nil {
@@ -149,6 +150,14 @@ func (m *model) measure(ctx context.Context, w *coordination.Workload, capacity 
 		if r.Staleness < coordination.Window.Seconds()/10 { // Else its link cannot keep up.
 			plot.Lines = append(plot.Lines, chart.Line{Name: r.Method, X: []float64{r.Staleness}, Y: []float64{r.OverMinimum}, Colour: 2 + i, Dotted: true})
 		}
+	}
+	stalest := 0.0
+	for _, line := range plot.Lines {
+		stalest = max(stalest, slices.Max(line.X))
+	}
+	for i, name := range []string{"Optimal, alone", "Optimal"} {
+		cost := rows[i].OverMinimum
+		plot.Lines = append(plot.Lines, chart.Line{Name: name, X: []float64{0, stalest}, Y: []float64{cost, cost}, Colour: 1 - i, Dashed: true})
 	}
 	header := []string{fmt.Sprintf("Method, b = %g", capacity), "Updates to the core", "To peers", "Control to the core", "To peers", "Cost over the minimum", "Staleness"}
 	return table{Results: results(rows), header: header, labels: 1}, plot.Save(filepath.Join(m.plots, fmt.Sprintf("coordination-%g.svg", capacity)))

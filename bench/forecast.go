@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -99,6 +100,12 @@ func (b *forecastBench) run(ctx context.Context, _ *settings) (*report, error) {
 		}
 		r.Results, errors.Lines, costs.Lines = append(r.Results, result), append(errors.Lines, missed), append(costs.Lines, paid)
 	}
+	present := forecastResult{Method: "Best of three, by presence"}
+	for _, w := range workloads {
+		w.blur()
+		present.Scores = append(present.Scores, w.score(forecast.New))
+	}
+	r.Results = append(r.Results, present)
 	plots := cmp.Or(b.plots, filepath.Join(root, "docs", "plots"))
 	return r, cmp.Or(errors.Save(filepath.Join(plots, "forecast-error.svg")), costs.Save(filepath.Join(plots, "forecast-cost.svg")))
 }
@@ -108,6 +115,15 @@ type arrivals struct {
 	name   string
 	pane   time.Duration
 	counts [][][]float32
+}
+
+// blur leaves what a router sees unless its link is thin: whether a key came, but not how often.
+func (a arrivals) blur() {
+	for _, keys := range slices.Concat(a.counts...) {
+		for key, count := range keys {
+			keys[key] = min(count, 1)
+		}
+	}
 }
 
 // score routes each pane by what was registered before it, as the paper does: a key's point is the site

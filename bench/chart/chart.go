@@ -37,7 +37,7 @@ var (
 // Chart is some lines, or groups of bars, over common axes.
 type Chart struct {
 	Title, X, Y string
-	XTicks      []float64 // If nil, they are chosen.
+	XTicks      []float64 // If nil, they are round values from zero.
 	// Log makes the Y axis logarithmic, for values above zero. Otherwise it starts at zero.
 	Log   bool
 	Lines []Line
@@ -79,6 +79,10 @@ func (c Chart) render() ([]byte, error) {
 		}
 		legend.Add(l.Name, shown)
 	}
+	if c.XTicks == nil && c.Groups == nil {
+		marks := steps(p.X.Max)
+		p.X.Tick.Marker, p.X.Min, p.X.Max = ticks(marks), 0, marks[len(marks)-1]
+	}
 	marks := steps(p.Y.Max)
 	if c.Log {
 		p.Y.Scale, marks = plot.LogScale{}, decades(p.Y.Min, p.Y.Max)
@@ -111,9 +115,12 @@ func (c Chart) addLine(p *plot.Plot, index int) (plot.Thumbnailer, error) {
 	if l.Dashed {
 		line.Dashes = []vg.Length{5, 3}
 	}
+	dots.Color, dots.Shape = line.Color, draw.CircleGlyph{}
 	if p.Add(line); l.Dotted {
-		dots.Color, dots.Shape = line.Color, draw.CircleGlyph{}
 		p.Add(dots)
+	}
+	if len(points) == 1 {
+		return dots, nil
 	}
 	return line, nil
 }
