@@ -17,9 +17,10 @@ import (
 const dearPrice, cheapPrice = 0.18, 0.01
 
 // sharing says how many of some edges have each key: equal shares are at least, and so on up to most.
-type sharing struct{ edges, least, most int }
+// At each it comes from 1 to rate times a window.
+type sharing struct{ edges, least, most, rate int }
 
-var mixed = sharing{6, 1, 6}
+var mixed = sharing{6, 1, 6, 100}
 
 // edgeJob is a run of bench/wan.
 type edgeJob struct {
@@ -52,7 +53,7 @@ func (j edgeJob) run(ctx context.Context, program *headwater, name string, setti
 	if err := os.WriteFile(filepath.Join(dir, "topology.yaml"), []byte(topology), 0o666); err != nil {
 		return run, err
 	}
-	args := strings.Fields(fmt.Sprintf("--edges %d --least %d --most %d --keys %d --windows %d", j.edges, j.least, j.most, j.keys, j.windows))
+	args := strings.Fields(fmt.Sprintf("--edges %d --least %d --most %d --rate %d --keys %d --windows %d", j.edges, j.least, j.most, j.rate, j.keys, j.windows))
 	for _, setting := range settings {
 		args = append(args, "--set", setting)
 	}
@@ -77,8 +78,8 @@ type replayCase struct {
 
 var replayCases = []replayCase{
 	{"mixed", "6 edges, keys at 1 to 6", mixed, "sql", 2},
-	{"shared", "12 edges, keys at all", sharing{12, 12, 12}, "sql", 5},
-	{"apart", "6 edges, no key shared", sharing{6, 1, 1}, "sql", 1 / 1.03},
+	{"shared", "12 edges, keys at all", sharing{12, 12, 12, 40}, "sql", 5},
+	{"apart", "6 edges, no key shared", sharing{6, 1, 1, 100}, "sql", 1 / 1.03},
 	{"forms", "Small, SQL", mixed, "sql", 0},
 	{"forms", "Small, SQL over CSV files", mixed, "files", 0},
 	{"forms", "Small, Go accumulator", mixed, "go", 0},

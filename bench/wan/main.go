@@ -149,6 +149,7 @@ func main() {
 	edges, keys := flag.Int("edges", 6, "edges"), flag.Int("keys", 1000, "keys, over all edges")
 	least, most := flag.Int("least", 1, "fewest edges that have a key"), flag.Int("most", 6, "most edges that have a key")
 	windows, window := flag.Int("windows", 60, "windows"), flag.Duration("window", time.Hour, "length of each")
+	rate := flag.Int("rate", 100, "most rows of a key that an edge expects in a window")
 	paced := flag.Bool("paced", false, "let event time pass as the clock does")
 	form := flag.String("form", "sql", "sql, over the generator; files, for the same over CSV; or go")
 	var settings []string
@@ -158,7 +159,7 @@ func main() {
 	})
 	flag.Parse()
 	e := &experiment{
-		workload: newWorkload(*edges, *keys, *least, *most, *windows, *window), paced: *paced, began: sync.OnceValue(time.Now),
+		workload: newWorkload(*edges, *keys, *least, *most, *rate, *windows, *window), paced: *paced, began: sync.OnceValue(time.Now),
 		closed: make([]time.Time, *windows), written: make([]time.Time, *windows),
 	}
 	if err := e.run(*form, settings, flag.Args()); err != nil {

@@ -8,9 +8,6 @@ import (
 	"time"
 )
 
-// maxRate is the most that an edge expects of one key in a window.
-const maxRate = 100
-
 var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // share is a key at one edge.
@@ -20,18 +17,19 @@ type share struct{ key, rate uint32 }
 // edges, chosen at random, and arrives at each by a Poisson process with a rate of its own.
 type workload struct {
 	windows int
+	maxRate uint64 // The most that an edge expects of one key in a window.
 	window  time.Duration
 	items   []string
 	edges   [][]share
 }
 
 // newWorkload puts equal shares of the keys at least, least + 1, and so on up to most edges.
-func newWorkload(edges, keys, least, most, windows int, window time.Duration) *workload {
-	w, random := &workload{windows: windows, window: window, edges: make([][]share, edges)}, rand.New(rand.NewPCG(1, 2))
+func newWorkload(edges, keys, least, most, maxRate, windows int, window time.Duration) *workload {
+	w, random := &workload{windows: windows, maxRate: uint64(maxRate), window: window, edges: make([][]share, edges)}, rand.New(rand.NewPCG(1, 2))
 	for key := range keys {
 		w.items = append(w.items, fmt.Sprintf("item-%05d", key))
 		for _, edge := range random.Perm(edges)[:least+key%(most-least+1)] {
-			w.edges[edge] = append(w.edges[edge], share{uint32(key), 1 + random.Uint32N(maxRate)})
+			w.edges[edge] = append(w.edges[edge], share{uint32(key), 1 + random.Uint32N(uint32(maxRate))})
 		}
 	}
 	return w
@@ -76,7 +74,7 @@ func (w *workload) arrivals(edge int) iter.Seq[arrival] {
 			a.at = time.Duration(a.window)*w.window + time.Duration((t-float64(a.window))*micros)*time.Microsecond
 			for {
 				bits := source.Uint64()
-				if s := shares[bits>>32*uint64(len(shares))>>32]; uint32(bits>>16&0xffff*maxRate>>16) < s.rate {
+				if s := shares[bits>>32*uint64(len(shares))>>32]; uint32(bits>>16&0xffff*w.maxRate>>16) < s.rate {
 					a.key, a.cents = s.key, int64(1+bits&0xffff*10_000>>16)
 					break
 				}

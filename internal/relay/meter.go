@@ -14,6 +14,8 @@ const (
 	meterRows  = 1024
 	// leastGrowthRows is the fewest partials in whose size the headers do not hide what merging does.
 	leastGrowthRows = 128
+	// leastScatter is the least growth that the headers of a smaller batch do not explain.
+	leastScatter = 2
 )
 
 // meter knows how much a stream sends.
@@ -44,7 +46,11 @@ func (m *meter) add(st *Stream, b *batch.Batch) {
 	appendRows(sample, b, batch.Sequence(nil, rows))
 	m.updateBytes, m.sampled, m.at = packedSize(sample), rows, now
 	if st.router != nil && st.station.Settings.Strategy == graph.Automatic && rows >= leastGrowthRows && m.updateBytes > 0 {
-		st.router.SetGrowth(mergedSize(st, sample) / m.updateBytes)
+		scattered := scatteredSize(st, sample) / m.updateBytes
+		if scattered < leastScatter {
+			scattered = 0
+		}
+		st.router.SetGrowth(max(scattered, mergedSize(st, sample)/m.updateBytes))
 	}
 }
 
@@ -75,6 +81,23 @@ func (m *meter) report(st *Stream) {
 func packedSize(b *batch.Batch) float64 {
 	packed, _, _ := frame.Compress(newPiece(b).data) // A real frame will report any failure.
 	return float64(len(packed)) / float64(b.Len)
+}
+
+// scatteredSize returns packedSize for the part of a sample that one of four points would get, or 0. Keys
+// that come in order take next to nothing until they are divided.
+func scatteredSize(st *Stream, sample *batch.Batch) float64 {
+	var rows []uint32
+	for row, hash := range st.hash(sample) {
+		if hash%4 == 0 {
+			rows = append(rows, uint32(row))
+		}
+	}
+	if len(rows) < meterRows/8 { // Headers would hide it.
+		return 0
+	}
+	part := batch.New(st.Schema)
+	appendRows(part, sample, rows)
+	return packedSize(part)
 }
 
 // mergedSize returns packedSize for a sample once it is merged, or 0 if it cannot tell. Sets grow, and
