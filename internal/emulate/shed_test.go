@@ -268,7 +268,9 @@ func TestWhatIsShedLeavesTheIntakeLogWhileThereIsNoRoom(t *testing.T) {
 					return err == nil && answer.Body.Close() == nil && answer.StatusCode == http.StatusNoContent
 				})
 			}
-			eventually(t, func() bool { return name == "in a sink" || run.tasks[0].Status().Blocked == "its outbox is nearly full" })
+			eventually(t, func() bool {
+				return name == "in a sink" || run.tasks[0].Status().Blocked == "its outbox is nearly full"
+			})
 			mend()
 			run.sites.network.Heal("a")
 			run.sites.redial("a")

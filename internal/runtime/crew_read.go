@@ -248,9 +248,8 @@ func (sc *scout) work() (wait time.Duration, err error) {
 		return 0, sc.report()
 	case len(s.changed) > 0:
 		return min(wait, combineFor), nil
-	default:
-		return wait, nil
 	}
+	return wait, nil
 }
 
 func (sc *scout) troubleNow() string {
