@@ -205,6 +205,7 @@ func (r *Run) Execute(ctx context.Context) error {
 			for _, c := range task.Plan.Out {
 				r.tasks[c.To.ID].StopChannel(task)
 			}
+			background.Go(func() { task.SeeOff(running) })
 			// A site that misses its last receipt sends its loans again, which may be more than queues in memory hold.
 			for _, c := range task.Plan.In {
 				if r.dir == nil && task.Finished() {

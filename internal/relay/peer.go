@@ -14,10 +14,11 @@ type peer struct {
 	life       uint64
 	read, sent uint64 // The numbers of the last letters.
 
-	heard time.Time
-	asked time.Time // Since when it owes an answer, or zero.
-	tried time.Time // When it was last asked.
-	down  bool
+	heard  time.Time
+	asked  time.Time // Since when it owes an answer, or zero.
+	tried  time.Time // When it was last asked.
+	down   bool
+	parted bool // Whether it has been sent a goodbye.
 
 	// Notes to be sent: now, once the commit in flight is durable, and after the next.
 	ready, saving, unsaved []note

@@ -222,6 +222,22 @@ func TestAPointThatHasSaidGoodbyeCostsNoRepeatsWhenItsLinkCloses(t *testing.T) {
 	require.Zero(t, origin.stream.counts.Resent)
 }
 
+func TestNobodyWaitsForAMemberThatEndedBeforeItWasSpokenTo(t *testing.T) {
+	w := newWorld(t, 1, 3, 1, 5, graph.AllToOne)
+	w.start()
+	coordinator := w.sites[0].station
+	require.NoError(t, coordinator.Close())
+	w.sites[0].kill()
+	w.run(answerWithin*2/3, func() {
+		for _, s := range w.sites[1:] {
+			for _, d := range w.mail[[2]string{s.name, coordinator.Self}] {
+				require.NoError(t, coordinator.SeeOff(d.Event))
+			}
+		}
+	}, nil)
+	require.Equal(t, []progress.Time{progress.Start, progress.End, progress.End}, w.hub.watermarks)
+}
+
 func onePartial() *batch.Batch {
 	b := batch.New(partials)
 	b.AppendRow(batch.Value{Int: progress.Second}, batch.Value{Int: 1}, batch.Value{Int: 5})

@@ -177,16 +177,33 @@ func (s *Station) Close() error {
 		return err
 	}
 	for _, p := range s.peers {
-		if p.unsaved, p.saving = nil, nil; p.down {
-			continue
+		if p.unsaved, p.saving = nil, nil; !p.down {
+			s.bye(p)
 		}
-		for _, st := range s.streams {
-			if src := st.point.find(p.site); src != nil && st.confirmed >= src.claimed {
-				st.tell(p.site, dated(noteBye, src.claimed))
-			} else {
-				st.tell(p.site, dated(noteBye, progress.Start))
-			}
+	}
+	return s.post()
+}
+
+func (s *Station) bye(p *peer) {
+	p.parted = true
+	for _, st := range s.streams {
+		if src := st.point.find(p.site); src != nil && st.confirmed >= src.claimed {
+			st.tell(p.site, dated(noteBye, src.claimed))
+		} else {
+			st.tell(p.site, dated(noteBye, progress.Start))
 		}
+	}
+}
+
+// SeeOff takes an event that comes after Close. It says goodbye to a member that has had none, or may have lost it.
+func (s *Station) SeeOff(e post.Event) error {
+	if !s.closed || e.Kind == post.Roster || e.Site == s.Receiver {
+		return nil
+	}
+	if p := s.peer(e.Site); e.Kind == post.Lost {
+		p.parted = false
+	} else if !p.parted {
+		s.bye(p)
 	}
 	return s.post()
 }

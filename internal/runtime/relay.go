@@ -294,6 +294,21 @@ func (rs *relays) close() error {
 	return nil
 }
 
+// SeeOff tells the members of the task's circle that still write to it that it has ended, until ctx does.
+// Call it once Run has returned, if the task's post stays open.
+func (t *Task) SeeOff(ctx context.Context) {
+	rs := &t.relays
+	for err := error(nil); rs.circle != nil && err == nil; {
+		var e post.Event
+		if len(rs.events) > 0 {
+			e = <-rs.events
+		} else if e, err = rs.post.Next(ctx); err != nil {
+			return
+		}
+		err = rs.circle.SeeOff(e)
+	}
+}
+
 // sendReceipts sends the last ones, once all is committed.
 func (rs *relays) sendReceipts() (err error) {
 	if rs.ledger != nil {
