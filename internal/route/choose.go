@@ -20,6 +20,7 @@ type chooser struct {
 	*survey
 	strategy  graph.Strategy
 	staleness time.Duration
+	pane      time.Duration
 	old       *verdict // The one in force, or nil.
 }
 
@@ -46,6 +47,8 @@ func (c chooser) choose() verdict {
 	switch {
 	case c.live.size() < 2 || c.able == 0:
 		return verdict{why: pointless}
+	case c.strategy == graph.Automatic && c.hopShows():
+		return verdict{why: slow}
 	case c.strategy == graph.AllToOne:
 		return c.over(c.live, c.ranked(c.live)[:1])
 	case c.guessed && c.old != nil && c.old.method == direct && c.old.why != pointless:
@@ -77,6 +80,16 @@ func (c chooser) choose() verdict {
 		}
 	}
 	return best
+}
+
+// hopShows reports whether the way to a point would make results noticeably later: by more than a tenth of a
+// pane, and a quarter of the way to the receiver.
+func (c chooser) hopShows() bool {
+	var uplink time.Duration
+	for member := range c.live.all() {
+		uplink = max(uplink, c.members[member].Uplink.Latency)
+	}
+	return c.roundTrip(c.live)/2 > max(c.pane/10, uplink/4).Seconds()
 }
 
 // gains reports whether a member saves more on the keys that it shares than it pays to send all to a point.

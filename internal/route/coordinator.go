@@ -143,7 +143,7 @@ func (r *Router) decide(urgent bool) {
 	if old == nil {
 		old = r.verdict // The last coordinator's.
 	}
-	choice := chooser{newSurvey(r.members, c.seats, c.standing, c.start, r.streams), r.config.Strategy, r.config.MaxStaleness, old}
+	choice := chooser{newSurvey(r.members, c.seats, c.standing, c.start, r.streams), r.config.Strategy, r.config.MaxStaleness, r.config.Pane, old}
 	if choice.guessed && !urgent {
 		return
 	}

@@ -146,6 +146,18 @@ func TestSlowLocalLinksAreNotUsed(t *testing.T) {
 	require.Equal(t, slow.String(), c.why())
 }
 
+func TestAHopIsNotTakenWhereItWouldShowBesideThePanes(t *testing.T) {
+	for hop, merges := range map[time.Duration]bool{50 * time.Millisecond: true, 150 * time.Millisecond: false} {
+		sites := members(3, 18)
+		for i := range sites {
+			sites[i].Local.Latency = hop
+		}
+		c := newCircle(t, graph.Automatic, sites).run(mixed(1000, 0), 3)
+		require.Equal(t, merges, len(c.points()) > 0, hop)
+		require.Equal(t, merges, c.why() != slow.String(), hop)
+	}
+}
+
 func TestASiteWithKeysOfItsOwnStaysOut(t *testing.T) {
 	c := newCircle(t, graph.Automatic, members(4, 18)).run(func(site, _ int) []uint64 { return keyRange(min(site, 1)<<20, 1000) }, 10)
 	require.Empty(t, c.routers[0].Table().Points)
