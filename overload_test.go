@@ -47,7 +47,7 @@ func TestALiveSourceThatIsHeldUpSheds(t *testing.T) {
 			return err
 		}}, nil
 	})
-	b.RegisterFunction("slowly", func(n int) bool {
+	b.RegisterFunction("slowly", func(int) bool {
 		if taken++; taken%4096 == 0 {
 			time.Sleep(20 * time.Millisecond)
 		}
