@@ -48,8 +48,8 @@ func TestALiveSourceThatIsHeldUpSheds(t *testing.T) {
 		}}, nil
 	})
 	b.RegisterFunction("slowly", func(int) bool {
-		if taken++; taken%4096 == 0 {
-			time.Sleep(20 * time.Millisecond)
+		if taken++; taken <= 3 {
+			time.Sleep(500 * time.Millisecond) // Long enough for the source to fill every queue, on any machine.
 		}
 		return true
 	})
