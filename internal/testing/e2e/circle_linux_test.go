@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -140,6 +141,9 @@ func TestARegionMergesItsPartialsAndOutlastsItsPoints(t *testing.T) {
 	client := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
 	_, err := client.Get("https://" + bern.address(hubPort) + "/") //nolint:bodyclose // There is none.
 	require.Error(t, err)
+	oslo := r.spokes[2]
+	oslo.signal(syscall.SIGSTOP) // Else it may hear first, and hang up by itself.
+	defer oslo.signal(syscall.SIGCONT)
 	r.must("sites", "distrust", "oslo")
 	bern.awaitLog("node node1 of site oslo is no longer in a circle with this site")
 }
