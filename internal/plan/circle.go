@@ -70,12 +70,7 @@ func (p *Plan) admit(channels []*Channel) {
 
 // divide forms the circles of one region, from its channels to one receiver.
 func (p *Plan) divide(region []*Channel) {
-	readers := map[*Step][]int{}
-	for _, step := range region[0].To.Steps {
-		for _, in := range step.Inputs {
-			readers[in] = append(readers[in], step.ID)
-		}
-	}
+	readers := region[0].To.Readers()
 	var left []verdict
 	for _, alike := range groupBy(region, func(c *Channel) string { return sharedStreams(c, readers) }) {
 		var why string
@@ -102,6 +97,18 @@ func (p *Plan) divide(region []*Channel) {
 		}
 		p.verdicts = append(p.verdicts, same[0])
 	}
+}
+
+// Readers returns, for each step that feeds any of the task's, the IDs of those. Partials may be merged on
+// their way only if they have the same.
+func (t *Task) Readers() map[*Step][]int {
+	readers := map[*Step][]int{}
+	for _, step := range t.Steps {
+		for _, in := range step.Inputs {
+			readers[in] = append(readers[in], step.ID)
+		}
+	}
+	return readers
 }
 
 // sharedStreams is equal for two channels whose partials may be merged before they arrive.

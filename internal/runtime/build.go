@@ -9,6 +9,7 @@ import (
 	"github.com/headwater/headwater/internal/frame"
 	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/plan"
+	"github.com/headwater/headwater/internal/relay"
 )
 
 // NewTask checks the options of one of p's tasks. It does no I/O.
@@ -72,12 +73,16 @@ func build(t *Task) (_ *Task, err error) {
 
 func maxStateBytes(p *plan.Plan) int { return int(min(p.Graph.Settings.MaxStateBytes, math.MaxInt)) }
 
-// frameStreams describes what a channel's frames carry.
+// frameStreams describes what a channel's frames carry: its own streams, and then the relay's messages for
+// each that has windowed partials.
 func (t *Task) frameStreams(c *plan.Channel) []frame.Stream {
 	streams := make([]frame.Stream, len(c.Streams))
 	for i, receive := range c.Streams {
 		send := receive.Inputs[0]
 		streams[i] = frame.Stream{Schema: send.Schema, Origins: send.Raw(t.plan.Placement)}
+		if send.SendsPanes() {
+			streams = append(streams, frame.Stream{Schema: relay.MessageSchema})
+		}
 	}
 	return streams
 }

@@ -76,7 +76,7 @@ type fetched struct {
 
 func newReceiver(t *Task, c *plan.Channel) *receiver {
 	r := &receiver{
-		task: t, channel: c, decoder: frame.NewDecoder(withMessages(c, t.frameStreams(c)), t.plan.ChannelFingerprint(c)),
+		task: t, channel: c, decoder: frame.NewDecoder(t.frameStreams(c), t.plan.ChannelFingerprint(c)),
 		fetched: make(chan fetched, 1),
 	}
 	for _, receive := range c.Streams {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/codec"
-	"github.com/headwater/headwater/internal/frame"
 	"github.com/headwater/headwater/internal/graph"
 	"github.com/headwater/headwater/internal/operator"
 	"github.com/headwater/headwater/internal/plan"
@@ -59,11 +58,6 @@ func (r *relayed) Rows(b *batch.Batch) error { return r.Stream.Rows(b, r.spiller
 func (r *relayed) save(w *codec.Writer, all bool) { r.Save(w, all) }
 
 func (r *relayed) load(saved [][]byte) error { return r.Load(saved) }
-
-// withMessages adds a stream for the relay's messages for each of a channel's streams of windowed partials.
-func withMessages(c *plan.Channel, streams []frame.Stream) []frame.Stream {
-	return append(streams, slices.Repeat([]frame.Stream{{Schema: relay.MessageSchema}}, messageStream(c, len(c.Streams))-len(c.Streams))...)
-}
 
 // messageStream returns where the relay's messages for a stream of windowed partials travel. They follow
 // the channel's own streams.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/headwater/headwater/internal/batch"
 	"github.com/headwater/headwater/internal/codec"
-	"github.com/headwater/headwater/internal/plan"
 	"github.com/headwater/headwater/internal/post"
 	"github.com/headwater/headwater/internal/progress"
 	"github.com/headwater/headwater/internal/relay"
@@ -28,12 +27,7 @@ func relayPart(what, peer string, stream int) string { return fmt.Sprint(what, p
 // roster pools them, and their partials go to the same steps.
 func (rs *relays) openLedger() {
 	t := rs.task
-	readers := map[*plan.Step][]int{}
-	for _, step := range t.Plan.Steps {
-		for _, in := range step.Inputs {
-			readers[in] = append(readers[in], step.ID)
-		}
-	}
+	readers := t.Plan.Readers()
 	c := relay.LedgerConfig{Limit: t.budget.Limit, Logged: t.commits.log != nil, Torn: func(site string, from, through progress.Time) {
 		t.notice("site %s has lost its checkpoint or gone back to an older one; what it sends again%s is skipped, though only part of that was counted",
 			site, t.spanText(from, through))

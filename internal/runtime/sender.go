@@ -57,7 +57,7 @@ type sender struct {
 
 func newSender(t *Task, c *plan.Channel) *sender {
 	s := &sender{
-		task: t, channel: c, builder: frame.NewBuilder(withMessages(c, t.frameStreams(c))), fingerprint: t.plan.ChannelFingerprint(c),
+		task: t, channel: c, builder: frame.NewBuilder(t.frameStreams(c)), fingerprint: t.plan.ChannelFingerprint(c),
 		watermarks: slices.Repeat([]progress.Time{progress.Start}, len(c.Streams)),
 	}
 	s.backlog = t.newBacklog(s)
